@@ -1,0 +1,3 @@
+"""Set-up for a checkout. What the claims need when installed is in claims/conftest.py."""
+
+pytest_plugins = ["pytester"]

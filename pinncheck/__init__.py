@@ -1,0 +1,17 @@
+"""Which claims about physics-informed neural networks are true."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pinncheck.training import Remedy, train
+
+__all__ = ["Remedy", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    # pytest loads our plugin in every project of an environment, so importing this package
+    # must not import torch.
+    if name in __all__:
+        return getattr(import_module("pinncheck.training"), name)
+    raise AttributeError(f"module 'pinncheck' has no attribute {name!r}")

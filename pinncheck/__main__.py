@@ -1,0 +1,3 @@
+from pinncheck.cli import main
+
+main()

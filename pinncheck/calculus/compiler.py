@@ -1,0 +1,123 @@
+"""Compile a weighted sum of squares together with its gradient.
+
+`torch.compile` rejects the double backward that a PINN needs. So the loss and its gradient are
+traced as one graph of plain operations, and that graph goes to Inductor.
+"""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.fx import GraphModule
+
+aten = torch.ops.aten
+
+Residuals = Callable[..., Sequence[Tensor]]
+"""`(theta, *data)` to residual tensors."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """`run(theta, *data, *weights)` gives `(loss, gradient, *residuals)`."""
+
+    run: Callable[..., Sequence[Tensor]]
+    compiled: bool
+
+
+def sum_of_squares(residuals: Residuals, terms: int, theta: Tensor, *rest: Tensor) -> list[Tensor]:
+    """Σ weight · residual², its gradient in `theta`, and the residuals."""
+    data, weights = rest[:-terms], rest[-terms:]
+    with torch.enable_grad():
+        theta = theta.detach().requires_grad_()
+        values = residuals(theta, *data)
+        squares = [
+            (weight * value * value).sum() for weight, value in zip(weights, values, strict=True)
+        ]
+        loss = torch.stack(squares).sum()
+        (gradient,) = torch.autograd.grad(loss, theta)
+    return [loss.detach(), gradient, *(value.detach() for value in values)]
+
+
+_kernels: dict[str, Kernel] = {}
+
+
+def build_kernel(
+    residuals: Residuals, inputs: Sequence[Tensor], weights: Sequence[Tensor], compile: bool = True
+) -> Kernel:
+    """The kernel for inputs laid out like these. It runs uncompiled if it cannot be compiled.
+
+    Kernels are reused within a process, and Inductor keeps their machine code between processes.
+    """
+    uncompiled = Kernel(partial(sum_of_squares, residuals, len(weights)), compiled=False)
+    if not compile:
+        return uncompiled
+    # These imports cost seconds, which a run served from the store should not pay.
+    from torch._inductor import standalone_compile
+    from torch._inductor.exc import InductorError, InvalidCxxCompiler
+
+    from pinncheck.calculus.tracing import identity, trace
+
+    forward = trace(lambda *tensors: residuals(*tensors), inputs)
+    example = [*inputs, *weights]
+    key = f"{identity(forward, example)}/{torch.get_num_threads()}"
+    if key not in _kernels:
+        whole = trace(lambda *tensors: sum_of_squares(forward, len(weights), *tensors), example)
+        if inputs[0].device.type == "cpu":
+            _tune_for_cpu(whole)
+        try:
+            run = standalone_compile(
+                whole,
+                [*example],
+                dynamic_shapes="from_example_inputs",
+                options={"config_patches": _INDUCTOR},
+            )
+        except (InductorError, InvalidCxxCompiler) as error:
+            reason = str(error).strip().splitlines()[0]
+            warnings.warn(f"Training uncompiled, which is slower. {reason}", stacklevel=2)
+            return uncompiled
+        _kernels[key] = Kernel(run, compiled=True)
+    return _kernels[key]
+
+
+_INDUCTOR = {
+    # Its patterns fold each bias back into a product, where adding it costs a pass of its own.
+    "pattern_matcher": False,
+    "size_asserts": False,
+    "alignment_asserts": False,
+}
+
+_operators = torch.library.Library("pinncheck", "DEF")
+_operators.define("onednn_mm(Tensor a, Tensor b) -> Tensor", tags=(torch.Tag.flexible_layout,))
+_operators.impl("onednn_mm", lambda a, b: a.new_empty(len(a), b.shape[1]), "Meta")
+_operators.impl(
+    "onednn_mm",
+    lambda a, b: torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], ""),
+    "CPU",
+)
+_ONEDNN_FROM = 32
+"""Below this size on any side, oneDNN's set-up costs more than it gains."""
+
+
+def _tune_for_cpu(module: GraphModule) -> None:
+    from torch._inductor.inductor_prims import force_stride_order
+
+    graph = module.graph
+    for node in list(graph.nodes):
+        if node.target in (aten.sin.default, aten.cos.default):
+            # Inductor takes these for cheap and recomputes them in every loop that reads them,
+            # ten times over. Fixing a layout makes it store the result.
+            with graph.inserting_after(node):
+                stored = graph.call_function(force_stride_order, (node, node.meta["val"].stride()))
+            node.replace_all_uses_with(stored, lambda user, stored=stored: user is not stored)
+        elif node.target is aten.mm.default and torch.backends.mkldnn.is_available():
+            # torch's default, MKL, leaves half of an AMD processor's FP32 rate unused.
+            a, b = (argument.meta["val"] for argument in node.args)
+            if a.dtype == torch.float32 and min(*a.shape, *b.shape) >= _ONEDNN_FROM:
+                node.target = torch.ops.pinncheck.onednn_mm.default
+    module.recompile()
+    # glibc returns freed buffers to the system, and faults them in again at the next evaluation,
+    # until it has seen a larger block freed. Show it one.
+    torch.empty(30 * 2**20, dtype=torch.uint8)

@@ -1,0 +1,67 @@
+"""Seed-paired statistics. A diverged run has an infinite error: it fails, and it counts."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import numpy as np
+from scipy import stats
+
+from pinncheck.errors import InputError
+
+THRESHOLD = 0.05
+"""The paper's line: a run succeeds if its unrounded relative error is below it."""
+
+
+def succeeded(errors: Iterable[float], threshold: float = THRESHOLD) -> list[bool]:
+    return [bool(error < threshold) for error in errors]
+
+
+def successes(errors: Iterable[float], threshold: float = THRESHOLD) -> int:
+    return sum(succeeded(errors, threshold))
+
+
+def success_interval(count: int, runs: int, confidence: float = 0.95) -> tuple[float, float]:
+    """The exact (Clopper–Pearson) interval on a success rate."""
+    low, high = stats.binomtest(count, runs).proportion_ci(confidence)
+    return float(low), float(high)
+
+
+def threshold_sweep(errors: Sequence[float], thresholds: Iterable[float]) -> dict[float, float]:
+    """The success rate at each threshold."""
+    return {threshold: successes(errors, threshold) / len(errors) for threshold in thresholds}
+
+
+def mcnemar(first: Sequence[bool], second: Sequence[bool]) -> float:
+    """The exact two-sided p-value that two arms succeed equally often, from paired outcomes."""
+    _require_pairs(first, second)
+    discordant = [a for a, b in zip(first, second, strict=True) if a != b]
+    return float(stats.binomtest(sum(discordant), len(discordant)).pvalue) if discordant else 1.0
+
+
+def log_ratios(control: Sequence[float], treatment: Sequence[float]) -> np.ndarray:
+    """log(treatment / control) for each seed. Two diverged runs tie."""
+    _require_pairs(control, treatment)
+    before, after = (
+        np.log(np.nan_to_num(errors, nan=np.inf).clip(1e-300, 1e300))
+        for errors in (control, treatment)
+    )
+    return after - before
+
+
+def wilcoxon(
+    control: Sequence[float],
+    treatment: Sequence[float],
+    alternative: Literal["two-sided", "less"] = "two-sided",
+) -> float:
+    """The signed-rank p-value on log errors; `less` asks whether the treatment's are lower."""
+    ratios = log_ratios(control, treatment)
+    if not ratios.any():
+        return 1.0
+    return float(stats.wilcoxon(ratios[ratios != 0], alternative=alternative).pvalue)
+
+
+def _require_pairs(first: Sequence[object], second: Sequence[object]) -> None:
+    if len(first) != len(second) or not len(first):
+        raise InputError(
+            f"Pairing needs a run of each arm for each seed, not {len(first)} and {len(second)}."
+        )

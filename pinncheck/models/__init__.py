@@ -1,0 +1,20 @@
+"""Networks, each described by frozen settings."""
+
+from pinncheck.models.base import Model, SequenceModel
+from pinncheck.models.mlp import MLP
+from pinncheck.models.modified_mlp import ModifiedMLP
+from pinncheck.models.one_mode import OneMode
+from pinncheck.models.pinnsformer import PINNsFormer
+from pinncheck.models.random_features import RandomFeatures
+from pinncheck.models.ssm import SSM
+
+__all__ = [
+    "MLP",
+    "SSM",
+    "Model",
+    "ModifiedMLP",
+    "OneMode",
+    "PINNsFormer",
+    "RandomFeatures",
+    "SequenceModel",
+]

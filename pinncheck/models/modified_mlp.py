@@ -1,0 +1,64 @@
+"""The gated MLP of Wang, Teng and Perdikaris, with random weight factorisation."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from pinncheck.errors import require_at_least
+from pinncheck.models.base import Model
+from pinncheck.models.layers import Dense, Pointwise, xavier
+from pinncheck.streams import Streams
+
+
+class Factorised(nn.Module):
+    """The same layer as diag(scale) · direction, so each neuron has a learning rate of its own."""
+
+    def __init__(self, layer: Dense, streams: Streams) -> None:
+        super().__init__()
+        scale = streams.normal(len(layer.weight), 1, mean=1.0, scale=0.1).float().exp()
+        self.scale = nn.Parameter(scale.double())
+        self.direction = nn.Parameter((layer.weight.detach().float() / scale).double())
+        self.bias = layer.bias
+
+    def forward(self, columns: Tensor) -> Tensor:
+        return (self.scale * self.direction) @ columns + self.bias[:, None]
+
+
+class Gated(nn.Module):
+    """Every hidden layer mixes two encodings of the input."""
+
+    def __init__(self, size: "ModifiedMLP", streams: Streams, inputs: int) -> None:
+        super().__init__()
+
+        def layer(name: object, inputs: int, outputs: int) -> nn.Module:
+            dense = xavier(streams / name, inputs, outputs, bias=0)
+            return Factorised(dense, streams / name / "scale") if size.factorised else dense
+
+        width = size.width
+        self.u, self.v = layer("u", inputs, width), layer("v", inputs, width)
+        self.hidden = nn.ModuleList(
+            layer(i, width if i else inputs, width) for i in range(size.depth)
+        )
+        self.out = layer("out", width, 1)
+
+    def forward(self, h: Tensor) -> Tensor:
+        u, v = torch.tanh(self.u(h)), torch.tanh(self.v(h))
+        for layer in self.hidden:
+            h = v + torch.tanh(layer(h)) * (u - v)
+        return self.out(h)
+
+
+@dataclass(frozen=True)
+class ModifiedMLP(Model):
+    """The defaults are those of the β = 80 result that the lesson quotes."""
+
+    width: int = 256
+    depth: int = 4
+    factorised: bool = True
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "width", "depth")
+
+    def build(self, streams: Streams, inputs: int = 2) -> nn.Module:
+        return Pointwise(Gated(self, streams, inputs))

@@ -1,0 +1,37 @@
+"""The pytest plugin. It loads in every project of an environment, so it imports no torch and
+touches no test but claims and those that ask for a study."""
+
+import pytest
+
+from pinncheck.plugin.judging import Judge
+from pinncheck.plugin.summary import Summary
+from pinncheck.plugin.tiers import Tiers, runs
+
+__all__ = ["runs"]
+
+MARKS = {
+    "fast": "claims that need no training",
+    "desk": "claims judged on small trainings, on the CPU",
+    "gpu": "claims judged on the sources' full protocols, and other tests that need CUDA",
+    "claim": "a test of a registered claim; see pinncheck.testing",
+}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("pinncheck").addoption
+    add("--require-gpu", action="store_true", help="fail, not skip, gpu claims without CUDA")
+    add("--from-records", action="store_true", help="judge committed records and train nothing")
+    add("--save-records", action="store_true", help="copy the runs judged into fixtures/records")
+    add("--no-verdict-table", action="store_true", help="leave out the closing table")
+    add("--verdicts-json", metavar="FILE", help="write the verdicts as JSON")
+    add("--registry-json", metavar="FILE", help="write the claims collected as JSON")
+    parser.addini("pinncheck_ledger", "the ledger of expected verdicts", type="paths")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for name, meaning in MARKS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+    config.pluginmanager.register(Tiers(), "pinncheck-tiers")
+    config.pluginmanager.register(Judge(config), "pinncheck-judge")
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Summary(config), "pinncheck-summary")

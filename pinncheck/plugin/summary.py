@@ -1,0 +1,74 @@
+"""Gather verdicts where the reports arrive, which under xdist is not where the tests ran."""
+
+import inspect
+import json
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pinncheck.judging.registry import summarise
+from pinncheck.plugin.items import claim_of, ledger_key, tier_of
+from pinncheck.plugin.judging import PROPERTY, Judge
+
+
+class Summary:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.cases: list[dict[str, Any]] = []
+        self.unreported: set[str] = set()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        if not self.cases:
+            self.unreported = set(ids)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self.unreported.discard(report.nodeid)
+        self.cases += [
+            json.loads(str(text)) for name, text in report.user_properties if name == PROPERTY
+        ]
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if path := self.config.option.registry_json:
+            Path(path).write_text(json.dumps(_registry(session)), "utf-8")
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self.cases and self.unreported and session.exitstatus == pytest.ExitCode.OK:
+            # xdist can lose a test with its worker and still call the run a success.
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        if path := self.config.option.verdicts_json:
+            Path(path).write_text(json.dumps({"claims": summarise(self.cases)}), "utf-8")
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self.cases and not self.config.option.no_verdict_table:
+            from pinncheck.report.terminal import verdict_table
+
+            terminalreporter.section("stated against measured")
+            terminalreporter.write(
+                verdict_table(summarise(self.cases), colour=terminalreporter.hasmarkup)
+            )
+        if self.cases and self.unreported:
+            terminalreporter.line(f"{len(self.unreported)} tests never reported.", red=True)
+
+
+def _registry(session: pytest.Session) -> list[dict[str, Any]]:
+    ledger, entries = Judge(session.config).ledger, dict[str, dict[str, Any]]()
+    claims = [(claim, item) for item in session.items if (claim := claim_of(item))]
+    for claim, item in sorted(claims, key=lambda pair: (pair[0].id, pair[0].corrected)):
+        assert isinstance(item, pytest.Function)
+        fresh = {"id": claim.id, "source": claim.source, "kind": claim.kind}
+        entry = entries.setdefault(claim.id, fresh | {"marks": [], "verdicts": {}, "tests": {}})
+        if tier_of(item) not in entry["marks"]:
+            entry["marks"].append(tier_of(item))
+        if not claim.corrected:
+            key = ledger_key(item, claim)
+            entry["verdicts"][key[len(claim.id) :].strip("[]") or "fast"] = ledger.get(
+                key, "not-run"
+            )
+        entry["tests"][item.originalname] = {
+            "statement": inspect.getdoc(item.function),
+            "corrected": claim.corrected,
+            "code": inspect.getsource(item.function),
+        }
+    return list(entries.values())

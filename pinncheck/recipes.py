@@ -1,0 +1,59 @@
+"""The paper's arms, at its own scale and at a desk's. docs/protocols.md gives the reasons."""
+
+from dataclasses import replace
+from typing import get_args
+
+from pinncheck.errors import choose
+from pinncheck.models import MLP, SSM, Model, PINNsFormer
+from pinncheck.problems import Convection, Problem, Reaction, Wave
+from pinncheck.remedies import Alignment
+from pinncheck.runs.study import Scale
+from pinncheck.training import LBFGS, Adam, Grid, LossWeights, RunSpec
+
+SCALES = get_args(Scale)
+RECIPES = ("mlp", "ssm-noalign", "ssm-align", "pinnsformer")
+
+
+def recipe_spec(recipe: str, problem: Problem, scale: Scale) -> RunSpec:
+    """One arm on one problem. All arms of a problem share its points and loss weights."""
+    recipe = choose("recipe", recipe, {name: name for name in RECIPES})
+    grid, calls = (Grid(101, 101), 1000) if scale == "paper" else _desk_size(problem)
+    if recipe == "pinnsformer" and scale == "desk":
+        # As in the two models' own code, it gets half of PINNMamba's calls.
+        calls //= 2
+    # The paper gives no tolerances, loss weights or α for Table 2. These are PINNMamba's.
+    lbfgs, alpha = LBFGS(calls, tolerance_change=1e-10, tolerance_grad=1e-8), 1000.0
+    if isinstance(problem, Wave):
+        lbfgs, alpha = LBFGS(calls), 0.1 / 7
+    spec = RunSpec(
+        problem,
+        _model(recipe, scale, dt=1 / (grid.nt - 1)),
+        grid,
+        optimizers=(Adam(5000), lbfgs) if scale == "paper" else (lbfgs,),
+        weights=LossWeights(boundary=10 if isinstance(problem, Convection) else 1),
+    )
+    if isinstance(spec.model, SSM):
+        # The unaligned arm keeps the term at weight 0: one compiled graph, and the term is logged.
+        return replace(spec, remedies=(Alignment(alpha if recipe == "ssm-align" else 0),))
+    return spec
+
+
+def _model(recipe: str, scale: Scale, dt: float) -> Model:
+    if recipe == "mlp":
+        return MLP() if scale == "paper" else MLP(width=48)
+    if recipe == "pinnsformer":
+        return PINNsFormer() if scale == "paper" else PINNsFormer(width=16, feed=32, head=32)
+    return SSM(dt=dt) if scale == "paper" else SSM(dt=dt, width=16, states=4, rank=4, head=64)
+
+
+def _desk_size(problem: Problem) -> tuple[Grid, int]:
+    """The grid and the number of L-BFGS calls."""
+    match problem:
+        case Convection(beta):
+            # Half a radian of phase between times, as the paper has at β = 50.
+            intervals = min(max(round(2 * abs(beta)), 20), 200)
+            return Grid(21, intervals + 1, initial=41), 50 + 2 * intervals
+        case Reaction():
+            return Grid(21, 21), 100
+        case _:
+            return Grid(25, 25), 200

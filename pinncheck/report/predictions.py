@@ -1,0 +1,31 @@
+"""A trained field as a file."""
+
+import io
+import os
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from pinncheck.calculus import Field
+from pinncheck.errors import InputError
+from pinncheck.runs.store import write_atomically
+from pinncheck.training import RunSpec
+
+
+def require_writable(path: Path) -> None:
+    """Find out before a training, not after it."""
+    if path.suffix.lower() != ".npz":
+        raise InputError(f"Predictions are written as .npz, but the file is named {path.name!r}.")
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: it must be a file in an existing, writable folder.")
+
+
+@torch.no_grad()
+def write_predictions(path: Path, field: Field, spec: RunSpec) -> None:
+    """Vectors `x` and `t`, and the matrix `u[x, t]`, on the evaluation grid."""
+    grid = spec.problem.grid(spec.evaluation_grid, spec.evaluation_grid)
+    u = field(grid.view(-1, 2)).view(grid.shape[:2])
+    buffer = io.BytesIO()
+    np.savez(buffer, x=grid[:, 0, 0].numpy(), t=grid[0, :, 1].numpy(), u=u.numpy())
+    write_atomically(path, buffer.getvalue())

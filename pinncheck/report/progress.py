@@ -1,0 +1,54 @@
+"""Progress, on standard error."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+
+from pinncheck.remedies import Alignment
+from pinncheck.training import RunRecord, RunSpec
+
+
+def say(line: str) -> None:
+    Console(stderr=True).print(line, markup=False, highlight=False, soft_wrap=True)
+
+
+def title(spec: RunSpec) -> str:
+    remedies = [
+        f"α={remedy.alpha:g}" if isinstance(remedy, Alignment) else type(remedy).__name__
+        for remedy in spec.remedies
+    ]
+    parts = [spec.problem, type(spec.model).__name__, *remedies, spec.precision, "seed", spec.seed]
+    return " ".join(map(str, parts))
+
+
+@dataclass
+class Bar:
+    label: str
+    progress: Progress
+    task: TaskID
+
+    def update(self, done: int, total: int, loss: float) -> None:
+        self.progress.update(self.task, completed=done, total=total, state=f"loss {loss:.2e}")
+
+    def finish(self, record: RunRecord) -> None:
+        say(f"{self.label}: rL2 {record.rl2:.3g}, {record.stop}, {record.train_seconds:.0f} s")
+
+
+@contextmanager
+def training_bar(spec: RunSpec, prefix: str = "", *, live: bool = True) -> Iterator[Bar]:
+    """A bar for one run. Workers that share a terminal must not be `live`."""
+    console, label = Console(stderr=True), f"{prefix} {title(spec)}".strip()
+    with Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TextColumn("{task.fields[state]}"),
+        TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        refresh_per_second=2,
+        disable=not (live and console.is_terminal),
+    ) as progress:
+        yield Bar(label, progress, progress.add_task(label, total=None, state="compiling"))

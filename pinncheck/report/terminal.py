@@ -1,0 +1,98 @@
+"""Tables for the terminal."""
+
+from collections import Counter
+from collections.abc import Sequence
+from shutil import get_terminal_size
+from typing import Any
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.syntax import Syntax
+from rich.table import Column, Table
+from rich.text import Text
+
+COLOURS = {
+    "holds": "green",
+    "reproduced": "green",
+    "qualified": "cyan",
+    "refuted": "red",
+    "not-reproduced": "red",
+    "inconclusive": "yellow",
+    "error": "bold red",
+}
+CAVEATS = {
+    "table": "table: shows only whether a source agrees with its own numbers.",
+    "desk": "desk: small CPU trainings, which neither confirm nor refute a full-size figure.",
+    "recorded": "recorded: judged from committed records, not from a fresh run.",
+}
+
+
+def _render(*parts: RenderableType, colour: bool) -> str:
+    width = get_terminal_size((150, 24)).columns
+    # Without markup, brackets in a claim's text stay text.
+    console = Console(
+        width=width, force_terminal=colour, markup=False, highlight=False, emoji=False
+    )
+    with console.capture() as captured:
+        console.print(*parts, sep="\n")
+    return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
+
+
+def _table(*headers: str) -> Table:
+    columns = [Column(header, overflow="fold") for header in headers]
+    return Table(
+        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+    )
+
+
+def _verdict(verdict: str, suffix: str = "") -> Text:
+    return Text(verdict + suffix, style=COLOURS.get(verdict, "dim"))
+
+
+def verdict_table(rows: Sequence[dict[str, Any]], *, colour: bool) -> str:
+    table = _table("claim", "verdict", "scale", "stated", "measured")
+    for row in rows:
+        verdict = _verdict(row["verdict"], "" if row["expected"] else " (FAILED)")
+        scale = (row["study"] or row["scale"]) + (" recorded" if row["recorded"] else "")
+        # A study's findings are few and each matters. Other claims show the deciding check.
+        for index, shown in enumerate(row["checks"] if row["study"] and row["checks"] else [row]):
+            stated = f"{shown['label']}: {shown['stated']}" if shown["label"] else shown["stated"]
+            heading = ("", "", "") if index else (row["id"], verdict, scale)
+            table.add_row(*heading, stated, shown["measured"])
+    counts = Counter(row["verdict"] for row in rows).most_common()
+    present = {row["scale"] for row in rows} | {"recorded" for row in rows if row["recorded"]}
+    caveats = [text for name, text in CAVEATS.items() if name in present]
+    return _render(
+        table, "", ", ".join(f"{n} {name}" for name, n in counts), *caveats, colour=colour
+    )
+
+
+def _verdicts(entry: dict[str, Any]) -> Text:
+    return Text(", ").join(
+        _verdict(verdict, "" if study == "fast" else f" ({study})")
+        for study, verdict in entry["verdicts"].items()
+    )
+
+
+def registry_table(entries: Sequence[dict[str, Any]], *, colour: bool) -> str:
+    table = _table("claim", "source", "kind", "verdict in the ledger")
+    for entry in entries:
+        table.add_row(entry["id"], entry["source"], entry["kind"], _verdicts(entry))
+    return _render(
+        table, "", f"{len(entries)} claims", CAVEATS["table"], CAVEATS["desk"], colour=colour
+    )
+
+
+def claim_in_full(entry: dict[str, Any], *, colour: bool) -> str:
+    parts: list[RenderableType] = [
+        Text(entry["id"], style="bold"),
+        f"{entry['source']}, {entry['kind']}",
+        _verdicts(entry),
+        *([CAVEATS["table"]] if entry["kind"] == "table" else []),
+    ]
+    for test in entry["tests"].values():
+        parts += ["", Syntax(test["code"].rstrip(), "python", theme="ansi_dark", word_wrap=True)]
+    tiers = " or ".join(entry["marks"])
+    return _render(
+        *parts, "", f"Run it: pinncheck verify -m '{tiers}' -k {entry['id']}", colour=colour
+    )

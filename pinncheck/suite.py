@@ -1,0 +1,56 @@
+"""Run the bundled claims under pytest, untouched by the caller's directory or pytest settings."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from shlex import quote
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from pinncheck.errors import InputError
+from pinncheck.locations import bundled
+
+OK, FAILED, USAGE_ERROR, NOTHING_SELECTED = 0, 1, 4, 5
+
+
+def _pytest(output_option: str, arguments: list[str], *, quiet: bool) -> tuple[int, Any]:
+    claims, ledger = bundled("claims"), bundled("fixtures") / "ledger.toml"
+    with TemporaryDirectory() as folder:
+        settings, output = Path(folder, "pytest.ini"), Path(folder, "output.json")
+        settings.write_text(f"[pytest]\npinncheck_ledger = {quote(str(ledger))}\n", "utf-8")
+        command = [sys.executable, "-P", "-m", "pytest", str(claims), "-q", "--tb=short"]
+        command += [f"--config-file={settings}", f"--rootdir={claims}", f"--confcutdir={claims}"]
+        command += ["-p", "no:cacheprovider", f"{output_option}={output}", *arguments]
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+        environment["HYPOTHESIS_STORAGE_DIRECTORY"] = folder
+        done = subprocess.run(
+            command, env=environment, stdout=subprocess.PIPE if quiet else 2, check=False
+        )
+        if done.returncode not in (OK, FAILED, NOTHING_SELECTED) and quiet:
+            sys.stderr.buffer.write(done.stdout)
+        if done.returncode == USAGE_ERROR:
+            raise InputError("pytest refused these options; its reason is above.")
+        return done.returncode, json.loads(output.read_bytes()) if output.exists() else None
+
+
+def verify(marks: str, keywords: str, options: list[str]) -> tuple[bool, list[dict[str, Any]]]:
+    """Whether every claim met the ledger, and their verdicts. Progress goes to standard error."""
+    arguments = [f"-m={marks}", f"-k={keywords}", "--no-verdict-table", *options]
+    status, output = _pytest("--verdicts-json", arguments, quiet=False)
+    if status == NOTHING_SELECTED:
+        raise InputError(
+            f"No claim matches -m {marks!r}{f' -k {keywords!r}' if keywords else ''}. "
+            "Valid marks: fast, desk, gpu. `pinncheck claims` lists the ids."
+        )
+    return status == OK, output["claims"] if output else []
+
+
+def registry() -> list[dict[str, Any]]:
+    """Every claim, with the verdicts that the ledger expects."""
+    arguments = ["--collect-only", "--assert=plain", "-m=fast or desk or gpu"]
+    status, entries = _pytest("--registry-json", arguments, quiet=True)
+    if status != OK:
+        raise RuntimeError("The claims could not be collected; pytest's reason is above.")
+    return entries

@@ -1,0 +1,108 @@
+"""Everything that a claim is written with."""
+
+import csv
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pinncheck.judging.evidence import check, judge, slip
+from pinncheck.judging.expectations import (
+    above,
+    at_least,
+    at_most,
+    below,
+    between,
+    exactly,
+    identically,
+    near,
+    printed,
+    within_factor,
+)
+from pinncheck.judging.registry import Claim, Kind
+from pinncheck.locations import bundled
+
+if TYPE_CHECKING:
+    from pinncheck.runs import Study
+    from pinncheck.training import RunRecord
+
+__all__ = [
+    "Runs",
+    "above",
+    "at_least",
+    "at_most",
+    "below",
+    "between",
+    "check",
+    "claim",
+    "corrects",
+    "exactly",
+    "identically",
+    "judge",
+    "near",
+    "printed",
+    "rows",
+    "slip",
+    "table",
+    "trained",
+    "untestable",
+    "within_factor",
+]
+
+
+def claim(id: str, source: str, kind: Kind) -> pytest.MarkDecorator:
+    """Register a test of a claim. Its docstring states the claim."""
+    return pytest.mark.claim(Claim(id, source, kind))
+
+
+def corrects(id: str) -> pytest.MarkDecorator:
+    """Register the statement that is true where a refuted claim is not."""
+    return pytest.mark.claim(Claim(id, "", "analytic", corrected=True))
+
+
+def untestable(reason: str) -> None:
+    """End a test whose evidence was never published, and that no rerun can replace."""
+    pytest.skip(f"untestable: {reason}")
+
+
+def trained(*studies: "Study") -> pytest.MarkDecorator:
+    """Run a test once for each study, with its records in the `runs` argument."""
+    tiers = {"desk": pytest.mark.desk, "paper": pytest.mark.gpu}
+    cases = [pytest.param(study, id=study.name, marks=tiers[study.scale]) for study in studies]
+    return pytest.mark.parametrize("runs", cases, indirect=True)
+
+
+@dataclass(frozen=True)
+class Runs:
+    """A study's records. `runs[arm]` is that arm's relative errors, in seed order."""
+
+    study: "Study"
+    records: "dict[str, list[RunRecord]]"
+
+    def __getitem__(self, arm: str) -> list[float]:
+        return [record.rl2 for record in self.records[arm]]
+
+    @property
+    def full_size(self) -> bool:
+        """Only then may a result be compared with a figure that the source got at full size."""
+        return self.study.scale == "paper"
+
+
+def table(name: str, **where: str) -> list[SimpleNamespace]:
+    """The matching rows of a published table, as text, so that a figure keeps its digits."""
+    with (bundled("fixtures") / "tables" / f"{name}.csv").open(
+        encoding="utf-8", newline=""
+    ) as file:
+        found = [row for row in csv.DictReader(file) if all(row[k] == v for k, v in where.items())]
+    if not found:
+        # A loop over no rows would check nothing, and pass.
+        raise LookupError(f"{name} has no row with {where}.")
+    return [SimpleNamespace(**row) for row in found]
+
+
+def rows(name: str, **where: str) -> pytest.MarkDecorator:
+    """Run a test once for each matching row of a published table, in the `row` argument."""
+    return pytest.mark.parametrize(
+        "row", table(name, **where), ids=lambda row: "-".join(list(vars(row).values())[:3])
+    )

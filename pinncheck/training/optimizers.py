@@ -1,0 +1,172 @@
+"""torch's Adam and L-BFGS, stepped one call at a time and asked why they stopped."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from pinncheck.errors import require_at_least
+from pinncheck.training.objective import BudgetSpent, Evaluation
+
+
+class Rule(StrEnum):
+    """What ended one L-BFGS call. The last three are the tests against `tolerance_change`."""
+
+    ITERATIONS = "iterations"
+    EVALUATIONS = "evaluations"
+    SMALL_GRADIENT = "small-gradient"
+    SMALL_SLOPE = "small-slope"
+    SMALL_STEP = "small-step"
+    SMALL_CHANGE = "small-change"
+
+
+class Outcome(NamedTuple):
+    """The latest evaluation of a step. `stalled` means that repeating it would change nothing."""
+
+    evaluation: Evaluation
+    rule: Rule | None = None
+    stalled: bool = False
+
+
+class Minimand(Protocol):
+    """What an optimizer needs. It moves `theta` in place."""
+
+    theta: Tensor
+    version: int
+
+    def evaluate(self) -> Evaluation: ...
+
+
+@dataclass(frozen=True)
+class Optimizer(ABC):
+    @property
+    @abstractmethod
+    def length(self) -> int:
+        """How many steps the loop takes."""
+
+    @abstractmethod
+    def run(self, objective: Minimand) -> Iterator[Outcome]:
+        """Take one step each time the iterator advances."""
+
+
+@dataclass(frozen=True)
+class Adam(Optimizer):
+    """Full-batch Adam, whose rate falls smoothly by `decay` every `decay_steps`."""
+
+    steps: int
+    rate: float = 1e-3
+    decay: float = 1.0
+    decay_steps: int = 1000
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "steps", "decay_steps")
+        require_at_least(0, self, "rate", "decay")
+
+    @property
+    def length(self) -> int:
+        return self.steps
+
+    def run(self, objective: Minimand) -> Iterator[Outcome]:
+        adam = torch.optim.Adam([objective.theta], fused=True)
+        for step in range(self.steps):
+            evaluation = objective.evaluate()
+            objective.theta.grad = evaluation.gradient
+            adam.param_groups[0]["lr"] = self.rate * self.decay ** (step / self.decay_steps)
+            adam.step()
+            yield Outcome(evaluation)
+
+
+@dataclass(frozen=True)
+class LBFGS(Optimizer):
+    """Repeated calls of `torch.optim.LBFGS.step` with the strong-Wolfe search; torch's defaults."""
+
+    calls: int
+    iterations: int = 20
+    history: int = 100
+    tolerance_change: float = 1e-9
+    tolerance_grad: float = 1e-7
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "calls", "history")
+        # With one iteration a call, torch leaves the line search no trials to backtrack with.
+        require_at_least(2, self, "iterations")
+        require_at_least(0, self, "tolerance_change", "tolerance_grad")
+
+    @property
+    def length(self) -> int:
+        return self.calls
+
+    def run(self, objective: Minimand) -> Iterator[Outcome]:
+        lbfgs = torch.optim.LBFGS(
+            [objective.theta],
+            max_iter=self.iterations,
+            history_size=self.history,
+            tolerance_change=self.tolerance_change,
+            tolerance_grad=self.tolerance_grad,
+            line_search_fn="strong_wolfe",
+        )
+        state, version = lbfgs.state[objective.theta], objective.version
+        for _ in range(self.calls):
+            if version != objective.version and "prev_flat_grad" in state:
+                # The loss changed, so the last step's change of gradient is not curvature.
+                # Making it zero has torch drop that one pair and keep the rest of its history.
+                state["prev_flat_grad"] = objective.evaluate().gradient.clone()
+            version = objective.version
+            yield _call(lbfgs, objective)
+
+
+def _call(lbfgs: torch.optim.LBFGS, objective: Minimand) -> Outcome:
+    theta = objective.theta
+    state, best = lbfgs.state[theta], objective.evaluate()
+    before, counts = _memory(theta, state), (state.get("n_iter", 0), state.get("func_evals", 0))
+
+    def closure() -> Tensor:
+        nonlocal best
+        evaluation = objective.evaluate()
+        if evaluation.loss < best.loss:
+            best = evaluation
+        theta.grad = evaluation.gradient
+        return evaluation.loss
+
+    try:
+        lbfgs.step(closure)
+        # The next call starts by evaluating this point, so it costs nothing extra.
+        end = objective.evaluate()
+    except BudgetSpent:
+        # `theta` is at a trial point of the line search, which may be far worse.
+        theta.copy_(best.theta)
+        raise
+    rule = _rule(lbfgs, end, state["n_iter"] - counts[0], state["func_evals"] - counts[1])
+    stalled = all(map(torch.equal, before, _memory(theta, state)))
+    return Outcome(end, rule, stalled)
+
+
+def _memory(theta: Tensor, state: dict[str, Any]) -> list[Tensor]:
+    """All that the next call depends on. The history changes only through its newest pair."""
+    newest = (state.get("old_dirs") or [0])[-1]
+    values = [theta, newest, *(state.get(name, 0) for name in ("d", "t", "prev_flat_grad"))]
+    values.append(len(state.get("old_dirs", ())))
+    return [torch.as_tensor(value).to(theta.device, torch.float64, copy=True) for value in values]
+
+
+def _rule(lbfgs: torch.optim.LBFGS, end: Evaluation, iterations: int, evaluations: int) -> Rule:
+    """torch does not say which test ended a call, so repeat its tests in its order."""
+    (group,) = lbfgs.param_groups
+    state = lbfgs.state[group["params"][0]]
+    if iterations == 0:
+        return Rule.SMALL_GRADIENT
+    if state["prev_flat_grad"].dot(state["d"]) > -group["tolerance_change"]:
+        return Rule.SMALL_SLOPE
+    if iterations == group["max_iter"]:
+        return Rule.ITERATIONS
+    if evaluations >= group["max_eval"]:
+        return Rule.EVALUATIONS
+    if end.gradient.abs().max() <= group["tolerance_grad"]:
+        return Rule.SMALL_GRADIENT
+    if (state["d"] * state["t"]).abs().max() <= group["tolerance_change"]:
+        return Rule.SMALL_STEP
+    return Rule.SMALL_CHANGE

@@ -1,0 +1,67 @@
+"""What a run leaves behind: measurements, and no verdict."""
+
+import json
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from math import inf, isfinite
+from typing import Any, Self
+
+from pinncheck.errors import InputError
+
+FORMAT = 1
+
+
+class Stop(StrEnum):
+    """Why a run ended."""
+
+    FINISHED = "finished"
+    """It took all its steps."""
+    STALLED = "stalled"
+    """L-BFGS reached a point that further calls would not have left."""
+    BUDGET = "budget"
+    """It used its `max_evaluations`."""
+    DIVERGED = "diverged"
+    """The loss, its gradient or a weight stopped being finite."""
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """docs/formats.md describes each field. A diverged run has an infinite `rl2`."""
+
+    spec: dict[str, Any]
+    environment: dict[str, Any]
+    compiled: bool
+    stop: Stop
+    rl2: float
+    error_by_time: list[float]
+    amplitude_by_time: list[float]
+    loss: float
+    terms: dict[str, float]
+    estimates: dict[str, float]
+    history: list[dict[str, Any]]
+    rules: list[tuple[str, int]]
+    parameters: int
+    evaluations: int
+    train_seconds: float
+    compile_seconds: float
+
+    def to_json(self) -> dict[str, Any]:
+        """Strict JSON values, in which a number that is not finite is null."""
+        loose = json.dumps({"format": FORMAT, **asdict(self)})
+        return json.loads(loose, parse_constant=lambda _: None)
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> Self:
+        values = dict(values)
+        if (version := values.pop("format", None)) != FORMAT:
+            raise InputError(f"This is a run record of format {version}; pinncheck reads {FORMAT}.")
+        for name in ("rl2", "loss"):
+            values[name] = inf if values[name] is None else values[name]
+        values["rules"] = [tuple(pair) for pair in values["rules"]]
+        values["stop"] = Stop(values["stop"])
+        return cls(**values)
+
+    def __post_init__(self) -> None:
+        if self.stop is Stop.DIVERGED or not isfinite(self.rl2):
+            # Whatever its last finite weights score, such a run fails at every threshold.
+            object.__setattr__(self, "rl2", inf)
