@@ -25,6 +25,9 @@ def recipe_spec(recipe: str, problem: Problem, scale: Scale) -> RunSpec:
     lbfgs, alpha = LBFGS(calls, tolerance_change=1e-10, tolerance_grad=1e-8), 1000.0
     if isinstance(problem, Wave):
         lbfgs, alpha = LBFGS(calls), 0.1 / 7
+    elif scale == "desk" and isinstance(problem, Convection) and abs(problem.beta) > 35:
+        # In pilots at β = 50 the small SSM needed the strongest α of the paper's sweep.
+        lbfgs, alpha = replace(lbfgs, history=50), 3000.0
     spec = RunSpec(
         problem,
         _model(recipe, scale, dt=1 / (grid.nt - 1)),
