@@ -138,7 +138,7 @@ def curriculum(scale, beta):
 
 
 def marching(scale):
-    """A window has a fifth of the points, so at desk scale ten of them cost what the plain arm may."""
+    """A window has a fifth of the points. At desk scale the plain arm gets more work in all."""
     windows = plain(scale, 30, points=Scatter(200, 50, 20), remedies=(Marching(10),))
     return Study(scale, {"plain": plain(scale, 30, 400), "marching": windows})
 

@@ -2,12 +2,17 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
 from pinncheck.errors import InputError, choose, require_choice
+
+if TYPE_CHECKING:
+    from pinncheck.runs.study import Scale
+    from pinncheck.training import RunSpec
 
 app = typer.Typer(
     help="Which claims about physics-informed neural networks are true.",
@@ -15,6 +20,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+ProblemText = Annotated[str, typer.Argument(help="Such as convection:beta=50, reaction or wave.")]
+ScaleName = Annotated[str, typer.Option(help="desk, or paper for the full protocol.")]
+PrecisionName = Annotated[str, typer.Option(help="fp32 or fp64.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 
 
@@ -28,6 +36,17 @@ def main() -> None:
 
 def _print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def _spec(problem: str, recipe: str, scale: str, precision: str) -> "tuple[RunSpec, Scale]":
+    from pinncheck.problems import parse_problem
+    from pinncheck.recipes import recipe_spec
+    from pinncheck.runs.study import Scale
+    from pinncheck.training.spec import Dtype
+
+    size = choose("scale", scale, {name: name for name in get_args(Scale)})
+    dtype = choose("precision", precision, {name: name for name in get_args(Dtype)})
+    return replace(recipe_spec(recipe, parse_problem(problem), size), precision=dtype), size
 
 
 @app.command()
@@ -71,8 +90,6 @@ def claims(
     as_json: Json = False,
 ) -> None:
     """List the claims with their sources, kinds and expected verdicts."""
-    from typing import get_args
-
     from pinncheck import suite
     from pinncheck.judging.registry import Kind
     from pinncheck.judging.verdicts import Verdict
@@ -108,11 +125,11 @@ def claims(
 
 @app.command()
 def train(
-    problem: Annotated[str, typer.Argument(help="Such as convection:beta=50, reaction or wave.")],
+    problem: ProblemText,
     recipe: Annotated[str, typer.Option(help="mlp, ssm-noalign, ssm-align or pinnsformer.")],
-    scale: Annotated[str, typer.Option(help="desk, or paper for the full protocol.")] = "desk",
+    scale: ScaleName = "desk",
     seed: Annotated[int, typer.Option(min=0)] = 0,
-    precision: Annotated[str, typer.Option(help="fp32 or fp64.")] = "fp32",
+    precision: PrecisionName = "fp32",
     max_evaluations: Annotated[
         int | None, typer.Option(min=1, help="Stop after this many evaluations of the loss.")
     ] = None,
@@ -123,23 +140,13 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train one run, or fetch it from the store. Exits 1 if it diverged."""
-    from dataclasses import replace
-
-    from pinncheck.problems import parse_problem
-    from pinncheck.recipes import SCALES, recipe_spec
     from pinncheck.report.predictions import require_writable, write_predictions
     from pinncheck.report.progress import title, training_bar
     from pinncheck.runs import Store, machine_for
     from pinncheck.training import Stop
-    from pinncheck.training.spec import DTYPES
 
-    size = choose("scale", scale, {name: name for name in SCALES})
-    spec = replace(
-        recipe_spec(recipe, parse_problem(problem), size),
-        seed=seed,
-        precision=choose("precision", precision, {name: name for name in DTYPES}),
-        max_evaluations=max_evaluations,
-    )
+    spec, size = _spec(problem, recipe, scale, precision)
+    spec = replace(spec, seed=seed, max_evaluations=max_evaluations)
     if predictions:
         require_writable(predictions)
     store, machine = Store(), machine_for(size)
@@ -160,3 +167,30 @@ def train(
             f"training {record.train_seconds:.1f} s, {speed}"
         )
     raise typer.Exit(1 if record.stop is Stop.DIVERGED else 0)
+
+
+@app.command()
+def bench(
+    problem: ProblemText = "convection:beta=50",
+    recipe: Annotated[str, typer.Option(help="mlp, ssm-noalign or ssm-align.")] = "ssm-align",
+    scale: ScaleName = "desk",
+    precision: PrecisionName = "fp32",
+    as_json: Json = False,
+) -> None:
+    """Time one loss and gradient beside the usual style: nested autograd.grad, then backward."""
+    from pinncheck.bench import compare
+    from pinncheck.report.progress import say, title
+    from pinncheck.runs import machine_for
+
+    spec, size = _spec(problem, recipe, scale, precision)
+    say(f"Compiling and timing {title(spec)}")
+    result = compare(spec, machine_for(size))
+    if as_json:
+        _print_json(result)
+    else:
+        low, high = result["ratio_range"]
+        print(
+            f"ours {1e3 * result['ours_seconds']:.3g} ms, usual style "
+            f"{1e3 * result['usual_seconds']:.3g} ms: {result['ratio']:.1f}× "
+            f"({low:.1f} to {high:.1f}); they agree to {result['gap']:.1g}"
+        )

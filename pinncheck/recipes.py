@@ -1,7 +1,6 @@
 """The paper's arms, at its own scale and at a desk's. docs/protocols.md gives the reasons."""
 
 from dataclasses import replace
-from typing import get_args
 
 from pinncheck.errors import choose
 from pinncheck.models import MLP, SSM, Model, PINNsFormer
@@ -10,7 +9,6 @@ from pinncheck.remedies import Alignment
 from pinncheck.runs.study import Scale
 from pinncheck.training import LBFGS, Adam, Grid, LossWeights, RunSpec
 
-SCALES = get_args(Scale)
 RECIPES = ("mlp", "ssm-noalign", "ssm-align", "pinnsformer")
 
 

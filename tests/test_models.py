@@ -103,7 +103,7 @@ def selective_scan_ref():
             "mamba_ssm/ops/selective_scan_interface.py"
         )
     except metadata.PackageNotFoundError:
-        pytest.skip("mamba-ssm is not installed; `tox -e oracle` installs it")
+        pytest.skip("mamba-ssm is not installed; tools/install installs it")
     from einops import rearrange, repeat
 
     tree = ast.parse(path.read_text())

@@ -85,7 +85,7 @@ def test_plain_training_fits_late_times_no_slower_than_early_ones(runs):
 @claim("lesson.curriculum.errors", "Lesson §3, fix 1", "cited")
 @trained(*(protocols.curriculum(scale, beta) for scale in SCALES for beta in (20, 30, 40)))
 def test_curriculum_beats_plain_training(runs):
-    """Raising β in stages lets the same network reach 9.84e-3, 2.02e-2, 5.33e-2 at β = 20, 30, 40."""
+    """Raising β in stages gives errors of 9.84e-3, 2.02e-2 and 5.33e-2 at β = 20, 30 and 40."""
     figure = quoted(runs, "curriculum", method="curriculum", beta=runs.study.variant[4:])
     judge({"lower error than plain": lowers(runs["plain"], runs["curriculum"]), **figure})
 
@@ -101,7 +101,7 @@ def test_marching_beats_plain_training(runs):
 @claim("lesson.causal.one_mode_run", "Lesson §3, figure", "training")
 @trained(protocols.one_mode(1e-3), protocols.one_mode(3e-3))
 def test_causal_weights_beat_plain_on_one_mode(runs):
-    """At β = 10, after 20,000 Adam steps, causal weights end below plain: 0.045 against 0.068 RMS."""
+    """At β = 10, after 20,000 Adam steps, causal weights beat plain: 0.045 against 0.068 RMS."""
     judge({"lower error than plain": lowers(runs["plain"], runs["causal"])})
 
 

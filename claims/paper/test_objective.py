@@ -122,7 +122,7 @@ def test_kernel_is_ill_conditioned_even_where_gradients_are_balanced(width, poin
 @claim("paper.causal.weights", "Paper Eq. 4", "analytic")
 @given(squares=chunk_losses, epsilon=numbers(0, 100))
 def test_pointwise_causal_weights_mute_a_time_until_earlier_ones_fit(squares, epsilon):
-    """The weight exp(−ε Σ_{t′≤t} r²) never rises with time, and is 1 once those times are fitted."""
+    """The weight exp(−ε Σ_{t′≤t} r²) never rises with time, and is 1 once those are fitted."""
     weights = causal_weights(squares, epsilon, inclusive=True)
     check("largest rise", weights.diff().max(), at_most(0))
     check("last weight", weights[-1], identically(float(torch.exp(-epsilon * squares.sum()))))

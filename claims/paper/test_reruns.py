@@ -18,6 +18,7 @@ from pinncheck.judging.rules import (
     lowers,
     matches_errors,
     matches_rate,
+    no_significant_difference,
     recovers,
     succeeds,
 )
@@ -124,12 +125,19 @@ def test_fp64_lowers_the_error_on_wave(runs):
     judge(findings)
 
 
+@claim("paper.wave.wilcoxon", "Paper §4.4", "table")
+@trained(*both_scales(protocols.wave_pairs))
+def test_fp64s_gain_on_wave_is_not_significant(runs):
+    """Over ten pairs, the Wilcoxon test on log errors does not tell the precisions apart."""
+    judge({"p = 0.375, not significant": no_significant_difference(runs["fp32"], runs["fp64"])})
+
+
 @claim("paper.signatures.trajectory", "Paper §4.5", "training")
 @trained(*table_2())
 def test_trajectory_signatures_dominate_the_failures(runs):
     """Trajectory signatures are the largest class of failure.
 
-    The paper gives no rules. Ours are in `pinncheck.judging.signatures`, tried at three strictnesses.
+    The paper gives no rules. We try ours, `pinncheck.judging.signatures`, at three strictnesses.
     """
     records = [record for arm in runs.records.values() for record in arm]
     findings = {}

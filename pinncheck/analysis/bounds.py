@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pinncheck.calculus import Field, Jet, field_of
+from pinncheck.calculus import Field, Jet
 from pinncheck.errors import InputError
-from pinncheck.problems import Burgers, Convection, Problem
+from pinncheck.problems import Convection, Problem
 
 
 class Bound(NamedTuple):
@@ -29,7 +29,7 @@ def norm(values: Tensor, problem: Problem) -> Tensor:
 def gronwall(
     field: Field, problem: Problem, t: float, growth: float, *, nx: int = 256, nt: int = 500
 ) -> Bound:
-    """‖e(t)‖ against e^{ℓt}‖e(0)‖ + ∫₀ᵗ e^{ℓ(t−s)}‖r(s)‖ ds, on `nt` time steps, ℓ being `growth`."""
+    """‖e(t)‖ against e^{ℓt}‖e(0)‖ + ∫₀ᵗ e^{ℓ(t−s)}‖r(s)‖ ds, where ℓ is `growth`."""
     grid = problem.grid(nx, 2 * (nt // 2) + 1, closed=False)
     grid[..., 1] *= t
     u, s = Jet.of(field, grid), grid[0, :, 1]
@@ -52,8 +52,3 @@ def theorem1(field: Field, problem: Convection, t: float, *, nx: int = 256, nt: 
 def burgers_growth(slopes: Tensor) -> float:
     """ℓ = ½ max(−u_x), from the slopes of the true solution."""
     return float((-slopes).max() / 2)
-
-
-def solution_growth(problem: Burgers, size: int = 65) -> float:
-    """`burgers_growth` of the reference solution. An odd `size` samples the front itself."""
-    return burgers_growth(Jet.of(field_of(problem.exact), problem.grid(size, size)).dx)

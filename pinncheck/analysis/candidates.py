@@ -33,7 +33,7 @@ def slow_wave(problem: Convection) -> Field:
 
 
 def spurious(problem: Problem, amplitude: float = 1.0, intervals: int = 100) -> Field:
-    """The solution plus a ripple that has value and slope 0 at `intervals` + 1 evenly spaced times."""
+    """The solution plus a ripple whose value and slope are 0 every 1/`intervals` in time."""
     return field_of(
         lambda x, t: problem.exact(x, t) + amplitude * torch.sin(intervals * pi * t) ** 2
     )

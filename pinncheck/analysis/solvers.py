@@ -45,3 +45,13 @@ def spectral_burgers(
     if not u.isfinite().all():
         raise InputError(f"{steps} steps are too few to be stable on {points} points.")
     return x, u
+
+
+def advection_matrix(problem: Convection, points: int, *, upwind: bool = True) -> Tensor:
+    """∂_t + β∂_x on `points` × `points` unknowns: backward Euler, with upwind or central u_x."""
+    same = torch.eye(points, dtype=torch.float64)
+    behind, ahead = same.roll(1, 0), same.roll(-1, 0)
+    left, right = problem.x_range
+    dx = (same - behind if upwind else (ahead - behind) / 2) * points / (right - left)
+    dt = (same - behind.tril()) * points
+    return torch.kron(dt, same) + problem.beta * torch.kron(same, dx)

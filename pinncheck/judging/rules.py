@@ -1,6 +1,6 @@
 """The rules by which trainings are judged. Each was fixed before any judged seed ran.
 
-Every rule has three outcomes, so that weak evidence is not forced into a yes or a no.
+Between present and absent a rule leaves room, so that weak evidence is `inconclusive`.
 """
 
 from collections import Counter
@@ -59,6 +59,12 @@ def lowers(control: Errors, treatment: Errors) -> Finding:
         present=p <= LEVEL,
         absent=bool(np.median(ratios) >= 0),
     )
+
+
+def no_significant_difference(control: Errors, treatment: Errors) -> Finding:
+    """A two-sided Wilcoxon test does not tell the arms apart at 5%. It does not show them equal."""
+    p = wilcoxon(control, treatment)
+    return _finding(f"p = {p:.3g}", present=p > LEVEL, absent=True)
 
 
 def mostly(outcomes: Sequence[bool], what: str) -> Finding:

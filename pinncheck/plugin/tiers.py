@@ -1,6 +1,7 @@
 """Which tests run, and the trainings behind them."""
 
 import re
+import warnings
 from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
@@ -69,7 +70,10 @@ class Tiers:
         option = session.config.option
         idle = option.collectonly or option.from_records or session.testsfailed
         if not idle and any(map(study_of, session.items)):
-            _train_missing(session)
+            with warnings.catch_warnings():
+                # pytest turns these on, and torch's compiler is full of them.
+                warnings.simplefilter("ignore", DeprecationWarning)
+                _train_missing(session)
         return (yield)
 
 

@@ -62,6 +62,11 @@ def _foreign_types(value: Any) -> Iterator[type]:
             yield from _foreign_types(item)
     elif is_dataclass(value):
         if type(value).__module__.partition(".")[0] != "pinncheck":
+            if hidden := sorted(vars(value).keys() - {field.name for field in fields(value)}):
+                raise InputError(
+                    f"{type(value).__name__} keeps {', '.join(hidden)} outside dataclass fields, "
+                    "where the store cannot see a change. Make it a @dataclass(frozen=True)."
+                )
             yield type(value)
         for field in fields(value):
             yield from _foreign_types(getattr(value, field.name))

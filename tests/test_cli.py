@@ -1,0 +1,100 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+
+from pinncheck import runs
+from pinncheck.cli import main
+from pinncheck.training import Machine
+
+TRAIN = ["train", "reaction", "--recipe", "mlp", "--max-evaluations", "5"]
+
+
+@pytest.fixture
+def pinncheck(monkeypatch, capfd, tmp_path, empty_store):
+    """Runs a command in an empty folder, and returns its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(runs, "machine_for", lambda scale: Machine(compile=False))
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["pinncheck", *arguments])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capfd.readouterr()
+
+    return run
+
+
+def test_train_prints_json_and_then_serves_the_run_from_the_store(pinncheck):
+    status, output, _ = pinncheck(*TRAIN, "--json")
+    first, second = (
+        json.loads(output),
+        json.loads(pinncheck(*TRAIN, "--json", "--predictions", "u.npz")[1]),
+    )
+    assert (status, first["cached"], first["evaluations"], first["stop"]) == (0, False, 5, "budget")
+    assert {"rl2", "parameters", "train_seconds", "compile_seconds"} <= set(first)
+    assert second == first | {"cached": True}
+    x, t, u = (np.load("u.npz")[name] for name in "xtu")
+    h = np.exp(-((x[:, None] - np.pi) ** 2) / (2 * (np.pi / 4) ** 2))
+    exact = h * np.exp(5 * t) / (h * np.exp(5 * t) + 1 - h)
+    assert np.linalg.norm(u - exact) / np.linalg.norm(exact) == pytest.approx(first["rl2"])
+    assert "(from the store)" in pinncheck(*TRAIN)[1]
+
+
+def test_a_diverged_run_exits_1_with_valid_json(pinncheck):
+    status, output, _ = pinncheck("train", "reaction:rho=1e30", "--recipe", "mlp", "--json")
+    assert (status, json.loads(output)["stop"], json.loads(output)["rl2"]) == (1, "diverged", None)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["train", "heat", "--recipe", "mlp"], ["heat", "convection"]),
+        (["train", "wave:beta=2", "--recipe", "mlp"], ["beta", "choices: c"]),
+        (["train", "wave", "--recipe", "magic"], ["magic", "ssm-align"]),
+        ([*TRAIN, "--scale", "huge"], ["huge", "desk, paper"]),
+        ([*TRAIN, "--precision", "fp16"], ["fp16", "fp32, fp64"]),
+        ([*TRAIN, "--seed", "-1"], ["--seed"]),
+        ([*TRAIN, "--predictions", "missing/u.npz"], ["missing"]),
+        ([*TRAIN, "--predictions", "u.csv"], [".npz"]),
+        (["bench", "burgers"], ["burgers", "convection"]),
+        (["claims", "--kind", "rumour"], ["rumour", "analytic"]),
+        (["verify", "-m", "slow"], ["slow", "fast, desk, gpu"]),
+        (["verify", "-k", "a and"], ["a and"]),
+    ],
+)
+def test_bad_input_exits_2_and_names_the_cause(pinncheck, empty_store, arguments, words):
+    status, output, errors = pinncheck(*arguments)
+    assert (status, output, empty_store.exists()) == (2, "", False)
+    assert all(word in errors for word in words)
+
+
+def test_verify_ignores_the_callers_pytest_settings(pinncheck, tmp_path, monkeypatch):
+    (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = --no-such-option")
+    (tmp_path / "conftest.py").write_text("raise SystemExit(9)")
+    monkeypatch.setenv("PYTEST_ADDOPTS", "--no-such-option")
+    status, output, _ = pinncheck(
+        "verify", "-k", "lesson.frozen_field.residual or every_cell", "--json"
+    )
+    found = [
+        (c["id"], c["verdict"], c["scale"], c["stated"], c["measured"])
+        for c in json.loads(output)["claims"]
+    ]
+    assert status == 0
+    assert found[1] == ("paper.precision.every_cell", "refuted", "table", "6", "4")
+    assert found[0][:3] == ("lesson.frozen_field.residual", "holds", "fast")
+
+
+def test_claims_can_be_filtered_and_shown_in_full(pinncheck, monkeypatch, registry):
+    monkeypatch.setattr("pinncheck.suite.registry", lambda: registry)
+    refuted = json.loads(pinncheck("claims", "stopping", "--verdict", "Refuted", "--json")[1])
+    assert [(e["id"], e["kind"], e["marks"]) for e in refuted] == [
+        ("paper.stopping.default_tolerance", "numeric", ["fast"])
+    ]
+    assert (
+        "def test_frozen_field_costs_half_beta_squared"
+        in pinncheck("claims", "lesson.frozen_field.residual")[1]
+    )
+    assert "140 claims" in pinncheck("claims")[1]
+    assert pinncheck("claims", "no.such.claim")[0] == 2
