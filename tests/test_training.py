@@ -43,6 +43,11 @@ def test_training_solves_an_easy_problem():
     assert record.history[-1]["loss"] < record.history[0]["loss"] / 100
 
 
+def test_a_trained_field_takes_points_in_any_layout():
+    field, grid = trained(SSM_RUN).field, SSM_RUN.problem.grid(4, 3)
+    assert torch.equal(field(grid), field(grid.view(-1, 2)).view(4, 3, 1))
+
+
 def test_a_run_is_repeatable_and_follows_its_seed():
     first, again, other = (trained(RANDOM, seed=seed).record for seed in (0, 0, 1))
     assert first.rl2 == again.rl2 != other.rl2

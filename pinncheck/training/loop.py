@@ -31,7 +31,7 @@ HISTORY_GRID = 48
 
 @dataclass(frozen=True)
 class Solution:
-    """A trained field, from `(N, 2)` points to `(N, 1)`: one network for each stretch of time."""
+    """A trained field, from `(..., 2)` points to `(..., 1)`: a network for each stretch of time."""
 
     loss: Loss
     pieces: dict[float, Tensor]
@@ -41,7 +41,7 @@ class Solution:
         (_, first), *later = sorted(self.pieces.items())
         values = self.loss.predictor(first)(points)
         for start, theta in later:
-            inside = points[:, 1] > start
+            inside = points[..., 1] > start
             values[inside] = self.loss.predictor(theta)(points[inside])
         return values
 

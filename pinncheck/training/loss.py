@@ -93,13 +93,13 @@ class Loss:
         return terms
 
     def predictor(self, theta: Tensor) -> Callable[[Tensor], Tensor]:
-        """The prediction at `theta`: points `(N, 2)` to `(N, 1)`, in their dtype and device."""
+        """The prediction at `theta`: `(..., 2)` to `(..., 1)`, in the points' dtype and device."""
         field = self.field(theta.detach().clone(), self.constants(self.spec.problem))
 
         def predict(points: Tensor) -> Tensor:
-            batches = points.to(theta).split(4096)
+            batches = points.to(theta).reshape(-1, points.shape[-1]).split(4096)
             values = [field(self.spec.model.seen_by_first(batch))[:, 0] for batch in batches]
-            return torch.cat(values).to(points)
+            return torch.cat(values).to(points).view(*points.shape[:-1], 1)
 
         return predict
 
