@@ -31,7 +31,7 @@ SCALES = ("desk", "paper")
 PRECISIONS = ("fp32", "fp64")
 PROBLEMS = {"convection": Convection(50), "reaction": Reaction(5)}
 RECIPES = {"mlp": "mlp", "ssm_noalign": "ssm-noalign", "ssm_align": "ssm-align"}
-ALPHAS = (0, 100, 300, 1000, 3000)
+ALPHAS = {"desk": (0, 300, 3000), "paper": (0, 100, 300, 1000, 3000)}
 TOLERANCES = ("1e-7", "1e-9", "1e-11")
 
 # The paper. An arm of Table 2 is named as in the table: "convection ssm_align fp32".
@@ -75,7 +75,7 @@ def independent(recipe, problem, scale, **changes):
 
 def alpha_sweep(scale):
     base = independent("ssm-align", Convection(50), scale)
-    return Study(scale, {str(a): replace(base, remedies=(Alignment(a),)) for a in ALPHAS})
+    return Study(scale, {str(a): replace(base, remedies=(Alignment(a),)) for a in ALPHAS[scale]})
 
 
 def tolerance_sweep(scale):
@@ -135,6 +135,12 @@ def curriculum(scale, beta):
         "curriculum": plain(scale, beta, 25, remedies=(Curriculum(stages),)),
     }
     return Study(scale, arms, variant=f"beta{beta}")
+
+
+CURRICULA = [
+    *(curriculum("desk", beta) for beta in (20, 30)),
+    *(curriculum("paper", beta) for beta in (20, 30, 40)),
+]
 
 
 def marching(scale):

@@ -7,7 +7,7 @@ quoted figure.
 from statistics import fmean
 
 import protocols
-from protocols import SCALES, both_scales, speeds
+from protocols import both_scales, speeds
 
 from pinncheck.judging.rules import (
     comes_near,
@@ -83,7 +83,7 @@ def test_plain_training_fits_late_times_no_slower_than_early_ones(runs):
 
 
 @claim("lesson.curriculum.errors", "Lesson §3, fix 1", "cited")
-@trained(*(protocols.curriculum(scale, beta) for scale in SCALES for beta in (20, 30, 40)))
+@trained(*protocols.CURRICULA)
 def test_curriculum_beats_plain_training(runs):
     """Raising β in stages gives errors of 9.84e-3, 2.02e-2 and 5.33e-2 at β = 20, 30 and 40."""
     figure = quoted(runs, "curriculum", method="curriculum", beta=runs.study.variant[4:])

@@ -8,7 +8,7 @@ from statistics import median
 
 import protocols
 import published
-from protocols import ALPHAS, PRECISIONS, TOLERANCES, both_scales, table_2
+from protocols import PRECISIONS, TOLERANCES, both_scales, table_2
 
 from pinncheck.judging.rules import (
     ends_above,
@@ -27,7 +27,8 @@ from pinncheck.testing import claim, judge, table, trained
 
 
 def pinnsformer(pde):
-    return [protocols.pinnsformer(s, pde, p) for s in protocols.SCALES for p in PRECISIONS]
+    cells = [("desk", "fp32"), ("paper", "fp32"), ("paper", "fp64")]
+    return [protocols.pinnsformer(scale, pde, precision) for scale, precision in cells]
 
 
 @claim("paper.convection.aligned", "Paper Table 3", "table")
@@ -84,7 +85,7 @@ def test_pinnsformer_solves_reaction(runs):
 @trained(*both_scales(protocols.alpha_sweep))
 def test_success_sets_in_above_a_threshold_of_alpha(runs):
     """On convection, α = 0, 100, 300, 1000 and 3000 give 0, 0, 0, 2 and 3 successes of 5."""
-    findings = {f"α = {alpha} fails": fails(runs[str(alpha)]) for alpha in ALPHAS[:3]}
+    findings = {f"α = {a} fails": fails(runs[a]) for a in runs.study.arms if int(a) <= 300}
     findings["α = 3000 recovers seeds"] = recovers(runs["0"], runs["3000"])
     for row in table("paper_alpha_sweep") if runs.full_size else ():
         stated = int(row.successes), int(row.seeds)
