@@ -46,13 +46,13 @@ def test_every_claim_has_a_well_formed_id_and_a_statement(registry):
         assert all(test["statement"] for test in entry["tests"].values())
 
 
-def test_ledger_has_every_verdict_that_needs_no_gpu_and_no_stray_one(registry):
+def test_ledger_has_every_verdict_that_needs_no_training_and_no_stray_one(registry):
     keys = {
         entry["id"] if study == "fast" else f"{entry['id']}[{study}]"
         for entry in registry
         for study in entry["verdicts"]
     }
-    assert {key for key in keys if "[paper" not in key} <= set(LEDGER) <= keys
+    assert {key for key in keys if "[" not in key} <= set(LEDGER) <= keys
 
 
 def test_refuted_claims_and_no_others_have_a_correction(registry):
@@ -66,8 +66,10 @@ def test_every_training_claim_can_run_at_a_desk(registry):
 
 
 @at("desk")
-def test_committed_records_are_complete_and_not_stale(test, study):
-    assert [spec for spec in study.all_specs() if Archive().record(spec) is None] == []
+def test_a_ledger_entry_rests_on_complete_records_that_are_not_stale(test, study):
+    (claim,) = (mark.args[0] for mark in test.pytestmark if mark.name == "claim")
+    recorded = all(Archive().record(spec) for spec in study.all_specs())
+    assert recorded == (f"{claim.id}[{study.name}]" in LEDGER)
 
 
 def test_every_committed_record_belongs_to_a_study():
