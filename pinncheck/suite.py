@@ -13,13 +13,17 @@ from pinncheck.errors import InputError
 from pinncheck.locations import bundled
 
 OK, FAILED, USAGE_ERROR, NOTHING_SELECTED = 0, 1, 4, 5
+SETTINGS = """[pytest]
+pinncheck_ledger = {ledger}
+filterwarnings = ignore::DeprecationWarning:torch
+"""
 
 
 def _pytest(output_option: str, arguments: list[str], *, quiet: bool) -> tuple[int, Any]:
     claims, ledger = bundled("claims"), bundled("fixtures") / "ledger.toml"
     with TemporaryDirectory() as folder:
         settings, output = Path(folder, "pytest.ini"), Path(folder, "output.json")
-        settings.write_text(f"[pytest]\npinncheck_ledger = {quote(str(ledger))}\n", "utf-8")
+        settings.write_text(SETTINGS.format(ledger=quote(str(ledger))), "utf-8")
         command = [sys.executable, "-P", "-m", "pytest", str(claims), "-q", "--tb=short"]
         command += [f"--config-file={settings}", f"--rootdir={claims}", f"--confcutdir={claims}"]
         command += ["-p", "no:cacheprovider", f"{output_option}={output}", *arguments]

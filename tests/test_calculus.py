@@ -16,17 +16,14 @@ from pinncheck.calculus import Jet, compiler, field_of
 from pinncheck.models import MLP
 from pinncheck.problems import Convection, Reaction, Wave
 from pinncheck.streams import Streams
-from pinncheck.training import Grid, Stage, objective
-from pinncheck.training.loop import stage_points
-from pinncheck.training.loss import Loss
+from pinncheck.training import Grid, Machine, objective
 
 POINTS = Streams(0).uniform(6, 3, 2)
 X, T = POINTS.unbind(-1)
 
 
 def compiled(spec):
-    made = objective.Objective(Loss(spec))
-    made.pose(spec.problem, stage_points(spec, Stage(spec.problem)))
+    made = objective_of(spec, Machine())
     assert made.compiled
     return made
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from pinncheck.errors import InputError
-from pinncheck.training import RunSpec, Stage
+from pinncheck.training import Machine, RunSpec, Stage
 from pinncheck.training.loop import stage_points
 from pinncheck.training.loss import Loss
 from pinncheck.training.objective import Objective
@@ -15,10 +15,10 @@ LARGEST_JACOBIAN = 10**8
 """Entries: 0.8 GB in FP64."""
 
 
-def objective_of(spec: RunSpec) -> Objective:
-    """A spec's objective at its initial weights, uncompiled. Its `theta` can be set in place."""
+def objective_of(spec: RunSpec, machine: Machine = Machine(compile=False)) -> Objective:
+    """A spec's objective at its initial weights. Its `theta` can be set in place."""
     spec = spec.resolved()
-    objective = Objective(Loss(spec), compile=False)
+    objective = Objective(Loss(spec, machine.device), compile=machine.compile)
     objective.pose(spec.problem, stage_points(spec, Stage(spec.problem)))
     return objective
 

@@ -5,6 +5,7 @@ from statistics import median
 from time import perf_counter
 from typing import Any
 
+from pinncheck.analysis.kernels import objective_of
 from pinncheck.bench.usual import UsualStyle
 from pinncheck.errors import require_choice
 from pinncheck.training import Machine, RunSpec, Stage
@@ -22,8 +23,7 @@ def compare(spec: RunSpec, machine: Machine = Machine(), rounds: int = 15) -> di
     require_choice("problem to time", spec.problem.name, ("convection", "reaction", "wave"))
     require_choice("model to time", type(spec.model).__name__, ("MLP", "SSM"))
     with machine.configured():
-        ours = Objective(Loss(spec, machine.device), compile=machine.compile)
-        ours.pose(spec.problem, stage_points(spec, Stage(spec.problem)))
+        ours = objective_of(spec, machine)
         usual = UsualStyle(spec, ours.loss.network, ours.points)
         (loss, gradient), evaluation = usual.evaluate(), ours.evaluate()
         gap = max(
