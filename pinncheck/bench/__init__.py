@@ -8,10 +8,7 @@ from typing import Any
 from pinncheck.analysis.kernels import objective_of
 from pinncheck.bench.usual import UsualStyle
 from pinncheck.errors import require_choice
-from pinncheck.training import Machine, RunSpec, Stage
-from pinncheck.training.loop import stage_points
-from pinncheck.training.loss import Loss
-from pinncheck.training.objective import Objective
+from pinncheck.training import Machine, RunSpec
 
 AGREEMENT = {"fp32": 1e-3, "fp64": 1e-10}
 """The largest relative gap between the two gradients: some thousands of roundings in FP32."""
