@@ -46,13 +46,13 @@ def test_every_claim_has_a_well_formed_id_and_a_statement(registry):
         assert all(test["statement"] for test in entry["tests"].values())
 
 
-def test_ledger_has_every_verdict_that_needs_no_training_and_no_stray_one(registry):
+def test_ledger_has_every_verdict_that_needs_no_gpu_and_no_stray_one(registry):
     keys = {
         entry["id"] if study == "fast" else f"{entry['id']}[{study}]"
         for entry in registry
         for study in entry["verdicts"]
     }
-    assert {key for key in keys if "[" not in key} <= set(LEDGER) <= keys
+    assert {key for key in keys if "[paper" not in key} <= set(LEDGER) <= keys
 
 
 def test_refuted_claims_and_no_others_have_a_correction(registry):
