@@ -24,7 +24,7 @@ def recipe_spec(recipe: str, problem: Problem, scale: Scale) -> RunSpec:
     if isinstance(problem, Wave):
         lbfgs, alpha = LBFGS(calls), 0.1 / 7
     elif scale == "desk" and isinstance(problem, Convection) and abs(problem.beta) > 35:
-        # In pilots at β = 50 the small SSM needed the strongest α of the paper's sweep.
+        # At β = 50 these solved one pilot seed of two, and the settings above solved neither.
         lbfgs, alpha = replace(lbfgs, history=50), 3000.0
     spec = RunSpec(
         problem,
