@@ -47,6 +47,14 @@ def recovers(control: Errors, treatment: Errors) -> Finding:
     )
 
 
+def gains_nothing(control: Errors, treatment: Errors) -> Finding:
+    """The opposite of `recovers`, with the same room between the two."""
+    verdict, measured = recovers(control, treatment)
+    return _finding(
+        measured, present=verdict is Verdict.NOT_REPRODUCED, absent=verdict is Verdict.REPRODUCED
+    )
+
+
 def lowers(control: Errors, treatment: Errors) -> Finding:
     """The treatment's values are lower, by a one-sided Wilcoxon test at 5%.
 
