@@ -5,6 +5,7 @@ from math import isfinite
 from typing import TypeVar
 
 T = TypeVar("T")
+Name = TypeVar("Name", bound=str)
 
 
 class InputError(ValueError):
@@ -21,11 +22,16 @@ def require_choice(what: str, name: str, choices: Collection[str]) -> None:
         raise InputError(f"Unknown {what} {name!r}. Valid choices: {', '.join(choices)}.")
 
 
+def spelled(what: str, name: str, choices: Collection[Name]) -> Name:
+    """The choice that a person typed, whatever its letter case."""
+    by_case = {choice.lower(): choice for choice in choices}
+    if name.strip().lower() not in by_case:
+        require_choice(what, name, choices)
+    return by_case[name.strip().lower()]
+
+
 def choose(what: str, name: str, choices: Mapping[str, T]) -> T:
-    """Look up a name that a person typed, whatever its letter case."""
-    key = name.strip().lower()
-    require_choice(what, key if key in choices else name, choices)
-    return choices[key]
+    return choices[spelled(what, name, choices)]
 
 
 def require_at_least(minimum: float, settings: object, *names: str) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pinncheck.errors import choose
+from pinncheck.errors import spelled
 from pinncheck.models import MLP, SSM, Model, PINNsFormer
 from pinncheck.problems import Convection, Problem, Reaction, Wave
 from pinncheck.remedies import Alignment
@@ -14,7 +14,7 @@ RECIPES = ("mlp", "ssm-noalign", "ssm-align", "pinnsformer")
 
 def recipe_spec(recipe: str, problem: Problem, scale: Scale) -> RunSpec:
     """One arm on one problem. All arms of a problem share its points and loss weights."""
-    recipe = choose("recipe", recipe, {name: name for name in RECIPES})
+    recipe = spelled("recipe", recipe, RECIPES)
     grid, calls = (Grid(101, 101), 1000) if scale == "paper" else _desk_size(problem)
     if recipe == "pinnsformer" and scale == "desk":
         # As in the two models' own code, it gets half of PINNMamba's calls.

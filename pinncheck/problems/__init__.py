@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
-from pinncheck.errors import InputError, choose
+from pinncheck import usercode
+from pinncheck.errors import InputError, choose, spelled
+from pinncheck.problems.allen_cahn import AllenCahn
 from pinncheck.problems.base import Problem
 from pinncheck.problems.burgers import Burgers, PeriodicBurgers
 from pinncheck.problems.convection import Convection
@@ -10,6 +12,7 @@ from pinncheck.problems.reaction import Reaction
 from pinncheck.problems.wave import Wave
 
 __all__ = [
+    "AllenCahn",
     "Burgers",
     "Convection",
     "PeriodicBurgers",
@@ -20,18 +23,20 @@ __all__ = [
 ]
 
 PROBLEMS: dict[str, Problem] = {
-    p.name: p for p in (Convection(), Reaction(), Wave(), Burgers(), PeriodicBurgers())
+    p.name: p for p in (Convection(), Reaction(), Wave(), Burgers(), PeriodicBurgers(), AllenCahn())
 }
 
 
 def parse_problem(text: str) -> Problem:
-    """The problem that text such as `convection:beta=50` or `wave` names."""
+    """The problem that text such as `convection:beta=50`, `wave` or `FILE.py:NAME` names."""
+    if usercode.names_a_file(text):
+        return usercode.instance(text, Problem)  # type: ignore[type-abstract]
     name, _, settings = text.partition(":")
     problem = choose("problem", name, PROBLEMS)
     given: dict[str, float] = {}
     for setting in filter(str.strip, settings.split(",")):
         key, _, value = setting.partition("=")
-        key = choose(f"{problem.name} setting", key, {key: key for key in problem.coefficients})
+        key = spelled(f"{problem.name} setting", key, problem.coefficients)
         if key in given:
             raise InputError(f"{text!r} sets {key} twice.")
         try:

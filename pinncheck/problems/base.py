@@ -13,6 +13,10 @@ from pinncheck.calculus import Jet
 from pinncheck.errors import InputError
 
 
+class NoReference(InputError):
+    """The solution was asked of a problem that has none to give."""
+
+
 @dataclass(frozen=True)
 class Problem(ABC):
     """An equation in (x, t) for 0 ≤ t ≤ 1. Its dataclass fields are its coefficients.
@@ -24,6 +28,9 @@ class Problem(ABC):
     x_range: ClassVar[tuple[float, float]] = (0.0, tau)
     periodic: ClassVar[bool] = True
     time_order: ClassVar[int] = 1
+
+    def __init_subclass__(cls) -> None:
+        cls.name = getattr(cls, "name", cls.__name__.lower())
 
     def __post_init__(self) -> None:
         for name, value in self.coefficients.items():
@@ -52,9 +59,14 @@ class Problem(ABC):
     def initial(self, x: Tensor) -> Tensor:
         """u(x, 0)."""
 
-    @abstractmethod
     def exact(self, x: Tensor, t: Tensor) -> Tensor:
         """The reference solution. It scores a run; the loss never contains it."""
+        raise NoReference(f"{self.name} has no reference solution. Define exact() or reference().")
+
+    def reference(self, size: int) -> tuple[Tensor, Tensor]:
+        """FP64 points `(..., 2)` and the solution there. A problem known as data overrides this."""
+        grid = self.grid(size, size)
+        return grid, self.exact(grid[..., 0], grid[..., 1])
 
     def start(self, u: Jet) -> dict[str, Tensor]:
         """Conditions at t = 0 besides the value."""

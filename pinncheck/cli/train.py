@@ -1,0 +1,52 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pinncheck.cli.options import Json, PrecisionName, ProblemText, ScaleName, print_json, spec_of
+
+
+def train(
+    problem: ProblemText,
+    recipe: Annotated[str, typer.Option(help="mlp, ssm-noalign, ssm-align or pinnsformer.")],
+    scale: ScaleName = "desk",
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    precision: PrecisionName = "fp32",
+    max_evaluations: Annotated[
+        int | None, typer.Option(min=1, help="Stop after this many evaluations of the loss.")
+    ] = None,
+    predictions: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.npz", help="Write x, t and u on the evaluation grid."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Train one run, or fetch it from the store. Exits 1 if it diverged."""
+    from pinncheck.report.predictions import require_writable, write_predictions
+    from pinncheck.report.progress import title, training_bar
+    from pinncheck.runs import Store, machine_for
+    from pinncheck.training import Stop
+
+    spec, size = spec_of(problem, recipe, scale, precision)
+    spec = replace(spec, seed=seed, max_evaluations=max_evaluations)
+    if predictions:
+        require_writable(predictions)
+    store, machine = Store(), machine_for(size)
+    cached = store.record(spec, machine) is not None
+    with training_bar(spec, live=not cached) as bar:
+        run = store.run(spec, machine, bar.update)
+    if predictions:
+        write_predictions(predictions, run.field, spec)
+    record = run.record
+    if as_json:
+        print_json(record.to_json() | {"cached": cached})
+    else:
+        speed = f"compiling {record.compile_seconds:.1f} s" if record.compiled else "uncompiled"
+        print(f"{title(spec)}, {size} scale{' (from the store)' if cached else ''}")
+        print(f"rL2 {record.rl2:.4g}, loss {record.loss:.3g}, {record.stop}")
+        print(
+            f"{record.parameters:,} parameters, {record.evaluations:,} evaluations, "
+            f"training {record.train_seconds:.1f} s, {speed}"
+        )
+    raise typer.Exit(1 if record.stop is Stop.DIVERGED else 0)

@@ -1,0 +1,35 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from pinncheck.cli.options import Json, print_json
+
+
+def verify(
+    marks: Annotated[
+        str, typer.Option("-m", help="Tiers: fast, desk, gpu, or an expression.")
+    ] = "fast",
+    keywords: Annotated[str, typer.Option("-k", help="Only claims whose id matches.")] = "",
+    workers: Annotated[int, typer.Option("-n", min=0, help="Worker processes.")] = 0,
+    from_records: Annotated[
+        bool, typer.Option("--from-records", help="Judge the committed records; train nothing.")
+    ] = False,
+    require_gpu: Annotated[
+        bool, typer.Option("--require-gpu", help="Fail, not skip, gpu claims without CUDA.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Test the claims. Exits 1 if a verdict is not the one in the ledger."""
+    from pinncheck import suite
+    from pinncheck.report.terminal import verdict_table
+
+    options = (
+        [f"-n={workers}"] + ["--from-records"] * from_records + ["--require-gpu"] * require_gpu
+    )
+    passed, rows = suite.verify(marks, keywords, options)
+    if as_json:
+        print_json({"claims": rows})
+    else:
+        print(verdict_table(rows, colour=sys.stdout.isatty()), end="")
+    raise typer.Exit(0 if passed else 1)
