@@ -1,5 +1,6 @@
 """Loading `FILE.py:NAME`, and pointing at the user's line when their code fails."""
 
+import inspect
 import sys
 import sysconfig
 import traceback
@@ -86,6 +87,16 @@ def is_local(file: str | None) -> bool:
     """Whether a source file is the user's own, rather than part of an installed package."""
     path = Path(file or "")
     return path.suffix.lower() == ".py" and not any(map(path.is_relative_to, _INSTALLED))
+
+
+def place_of(function: Any) -> str:
+    """`file:line (name)` of a user's function, and nothing for anyone else's."""
+    try:
+        code = inspect.unwrap(function).__code__
+    except AttributeError:
+        return ""
+    place = f"{code.co_filename}:{code.co_firstlineno} ({function.__qualname__})"
+    return place if is_local(code.co_filename) else ""
 
 
 def explain(error: BaseException) -> str:

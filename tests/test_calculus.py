@@ -16,7 +16,7 @@ from pinncheck.calculus import Jet, compiler, field_of
 from pinncheck.models import MLP
 from pinncheck.problems import Convection, Reaction, Wave
 from pinncheck.streams import Streams
-from pinncheck.training import Grid, Machine, objective
+from pinncheck.training import Grid, Machine, chunks
 
 POINTS = Streams(0).uniform(6, 3, 2)
 X, T = POINTS.unbind(-1)
@@ -24,6 +24,7 @@ X, T = POINTS.unbind(-1)
 
 def compiled(spec):
     made = objective_of(spec, Machine())
+    made.evaluate()
     assert made.compiled
     return made
 
@@ -58,7 +59,7 @@ def test_true_derivative_of_the_ssm_is_the_slope_of_a_moving_window():
 @pytest.mark.parametrize("problem", [Convection(7), Reaction(3), Wave(1.5)], ids=str)
 @pytest.mark.parametrize("chunk", [40, 10_000])
 def test_loss_matches_nested_autograd_however_it_is_chunked(spec, problem, chunk, monkeypatch):
-    monkeypatch.setitem(objective.CHUNK, "cpu", chunk)
+    monkeypatch.setitem(chunks.CHUNK, "cpu", chunk)
     spec = replace(spec, problem=problem)
     ours = objective_of(spec)
     loss, gradient = UsualStyle(spec, ours.loss.network, ours.points).evaluate()

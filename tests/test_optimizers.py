@@ -4,9 +4,11 @@ from itertools import product
 
 import pytest
 import torch
+from tiny import MLP_RUN
 
+from pinncheck.analysis.kernels import objective_of
 from pinncheck.analysis.stopping import Function
-from pinncheck.training import LBFGS, Adam, Rule
+from pinncheck.training import LBFGS, Adam, CompactLBFGS, Rule
 
 # What torch tests just before each way out of `LBFGS.step`.
 EXITS = {
@@ -93,7 +95,7 @@ def test_steps_are_torchs_own(ours, theirs):
         loss.backward()
         return loss.detach()
 
-    for _ in ours.run(problem):
+    for _ in filter(None, ours.run(problem)):
         optimizer.step(closure)
         assert torch.equal(problem.theta, p)
 
@@ -104,9 +106,52 @@ def test_adams_rate_decays():
     assert slope.theta.item() == pytest.approx(-(1 + 0.5 + 0.25))
 
 
+def calls(optimizer, problem):
+    return list(filter(None, optimizer.run(problem)))
+
+
+def test_compact_lbfgs_takes_torchs_steps_and_stops_for_torchs_reasons():
+    met = set()
+    for scale, tolerance, history in product((1e-6, 1, 1e6), (1e-2, 1e-7, 1e-14), (3, 100)):
+        theirs, ours = (
+            calls(kind(8, 8, history, tolerance), rosenbrock(scale))
+            for kind in (LBFGS, CompactLBFGS)
+        )
+        assert [o.rule for o in ours] == [o.rule for o in theirs]
+        for mine, torchs in zip(ours, theirs, strict=True):
+            # Rounding of 1e-16, grown by the valley's condition number over 60 iterations.
+            assert torch.allclose(mine.evaluation.theta, torchs.evaluation.theta, rtol=0, atol=1e-7)
+        met |= {o.rule for o in ours}
+    for kind in (LBFGS, CompactLBFGS):
+        offset = Function(lambda p: 1e9 + p.square().sum(), torch.ones(2))
+        assert calls(kind(1), offset)[0].rule is Rule.SMALL_CHANGE
+    assert met | {Rule.SMALL_CHANGE} == set(Rule)
+
+
+def test_compact_lbfgs_follows_torch_on_a_network_as_the_loss_changes():
+    ends = []
+    for kind in (LBFGS, CompactLBFGS):
+        objective = objective_of(MLP_RUN)
+        for index, _ in enumerate(filter(None, kind(4, 8, history=5).run(objective))):
+            objective.reweigh("test", {"initial": 2.0 + index})
+        ends.append((objective.theta, objective.evaluations))
+    assert torch.allclose(ends[0][0], ends[1][0], rtol=0, atol=1e-9)
+    assert ends[0][1] == ends[1][1]
+
+
+def test_without_the_curvature_threshold_a_small_loss_is_as_good_as_a_large_one():
+    def reached(scale, curvature):
+        problem = rosenbrock(scale)
+        calls(CompactLBFGS(5, tolerance_change=0, tolerance_grad=0, curvature=curvature), problem)
+        return float((problem.theta - 1).norm()) < 1e-6
+
+    assert [reached(1, 1e-10), reached(1e-9, 1e-10), reached(1e-9, 0)] == [True, False, True]
+
+
+@pytest.mark.parametrize("kind", [LBFGS, CompactLBFGS])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_after_a_stall_no_call_moves(dtype):
-    outcomes = list(LBFGS(30, 4, tolerance_change=1e-5).run(rosenbrock(dtype=dtype)))
+def test_after_a_stall_no_call_moves(dtype, kind):
+    outcomes = calls(kind(30, 4, tolerance_change=1e-5), rosenbrock(dtype=dtype))
     first = [outcome.stalled for outcome in outcomes].index(True)
     assert first > 0
     assert all(

@@ -15,7 +15,10 @@ from pinncheck.remedies import (
     Curriculum,
     FourierFeatures,
     GradientBalance,
+    LossScale,
     Marching,
+    Redraw,
+    UnitInputs,
     Masks,
     MovingFrame,
     NTKBalance,
@@ -32,7 +35,7 @@ from pinncheck.remedies.alignment import disagreements
 from pinncheck.remedies.causal import causal_loss
 from pinncheck.streams import Streams
 from pinncheck.training import LBFGS, Adam, Grid, LossWeights, Scatter, Stage, Step
-from pinncheck.training.loop import plan, stage_points
+from pinncheck.training.stages import plan, stage_points
 
 RANDOM = replace(MLP_RUN, points=Scatter(40, 6, 4))
 RESIDUAL_ONLY = LossWeights(boundary=0, initial=0)
@@ -47,7 +50,10 @@ EVERY_REMEDY = {
             Curriculum((1,)),
             FourierFeatures(count=4),
             GradientBalance(1),
+            LossScale(),
             Marching(2),
+            Redraw(1),
+            UnitInputs(),
             Masks(1),
             MovingFrame(),
             NTKBalance(1),
@@ -117,7 +123,6 @@ def test_remedies_compose():
         (RANDOM, (MovingFrame(), Curriculum((1,))), "stay fixed"),
         (RANDOM, (Curriculum((1,), "rho"),), "'rho'.*beta"),
         (replace(RANDOM, problem=Wave()), (Periodic(),), "not periodic"),
-        (replace(RANDOM, problem=Wave()), (Marching(),), "velocities"),
         (replace(RANDOM, problem=Reaction()), (MovingFrame(),), "needs convection"),
         (replace(RANDOM, optimizers=(Adam(1),)), (Tolerance(0),), "L-BFGS"),
     ],

@@ -7,12 +7,10 @@ from torch import Tensor
 
 from pinncheck.errors import InputError
 from pinncheck.training import Machine, RunSpec, Stage
-from pinncheck.training.loop import stage_points
+from pinncheck.training.linearised import LARGEST_JACOBIAN
 from pinncheck.training.loss import Loss
 from pinncheck.training.objective import Objective
-
-LARGEST_JACOBIAN = 10**8
-"""Entries: 0.8 GB in FP64."""
+from pinncheck.training.stages import stage_points
 
 
 def objective_of(spec: RunSpec, machine: Machine = Machine(compile=False)) -> Objective:

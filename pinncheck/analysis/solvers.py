@@ -1,11 +1,19 @@
 """Classical solvers. On these forward problems they beat any PINN by many digits."""
 
+from collections.abc import Iterator
+from itertools import chain, islice
+from math import ceil
+from time import perf_counter
+
 import torch
+from scipy.integrate import solve_ivp
 from torch import Tensor
 from torch.fft import irfft, rfft
 
+from pinncheck.calculus.stepping import runge_kutta
 from pinncheck.errors import InputError
-from pinncheck.problems import Burgers, Convection, Problem
+from pinncheck.problems import AllenCahn, Burgers, Convection, Problem, Reaction, Wave
+from pinncheck.training.scoring import relative_error, require_reference
 
 
 def _modes(problem: Problem, points: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -23,28 +31,67 @@ def fourier_advection(
     return x, irfft(modes * torch.exp(-1j * k * problem.beta * t), points)
 
 
+def _burgers_steps(problem: Burgers, t: float, points: int, steps: int) -> Iterator[Tensor]:
+    _, k, modes = _modes(problem, points)
+    derivative = 1j * k * (torch.arange(len(k)) < points / 3)
+
+    def transport(modes: Tensor) -> Tensor:
+        return -derivative * rfft(irfft(modes, points) ** 2 / 2)
+
+    return chain([modes], runge_kutta(modes, problem.nu * k**2, transport, [t / steps] * steps))
+
+
 def spectral_burgers(
     problem: Burgers, t: float = 1.0, points: int = 128, steps: int = 1000
 ) -> tuple[Tensor, Tensor]:
     """`(x, u(x, t))`, by integrating-factor RK4 with the 2/3 rule against aliasing."""
-    x, k, modes = _modes(problem, points)
-    dt = t / steps
-    derivative = 1j * k * (torch.arange(len(k)) < points / 3)
-    half = torch.exp(-problem.nu * k**2 * dt / 2)
-
-    def kick(modes: Tensor) -> Tensor:
-        return -dt * derivative * rfft(irfft(modes, points) ** 2 / 2)
-
-    for _ in range(steps):
-        a = kick(modes)
-        b = kick(half * (modes + a / 2))
-        c = kick(half * modes + b / 2)
-        d = kick(half * (half * modes + c))
-        modes = half * (half * (modes + a / 6) + (b + c) / 3) + d / 6
-    u = irfft(modes, points)
+    (modes,) = islice(_burgers_steps(problem, t, points, steps), steps, None)
+    x, u = _modes(problem, points)[0], irfft(modes, points)
     if not u.isfinite().all():
         raise InputError(f"{steps} steps are too few to be stable on {points} points.")
     return x, u
+
+
+def solve(problem: Problem, size: int) -> Tensor | None:
+    """u[x, t] on the `size` × `size` grid from the initial condition, for a built-in equation."""
+    grid = problem.grid(size, size)
+    x, t = grid[:, 0, 0], grid[0, :, 1]
+    if type(problem).__module__.partition(".")[0] != "pinncheck":
+        return None
+    match problem:
+        case Convection(beta):
+            _, k, modes = _modes(problem, size - 1)
+            u = irfft(modes * torch.exp(-1j * k * beta * t[:, None]), size - 1).T
+            return torch.cat([u, u[:1]])
+        case Reaction(rho):
+            start, close = problem.initial(x).numpy(), {"rtol": 1e-13, "atol": 1e-16}
+            found = solve_ivp(lambda _, u: rho * u * (1 - u), (0, 1), start, "DOP853", t, **close)
+            return torch.from_numpy(found.y)
+        case Wave(c):
+            k = torch.pi * torch.arange(1, size - 1, dtype=torch.float64)
+            sines = torch.sin(x[:, None] * k)
+            return sines * (2 / (size - 1) * problem.initial(x) @ sines) @ torch.cos(c * k[:, None] * t)
+        case Burgers(nu):
+            # The front is ν wide. Finer than this takes minutes, and is not attempted.
+            width = problem.x_range[1] - problem.x_range[0]
+            finer = ceil(min(6 * width / nu, 8000) / (size - 1))
+            points, every = finer * (size - 1), ceil(2 * finer / min(width, 2) + 4)
+            steps = islice(_burgers_steps(problem, 1, points, every * (size - 1)), 0, None, every)
+            u = torch.stack([irfft(modes, points)[::finer] for modes in steps], dim=1)
+            return torch.cat([u, u[:1]])
+        case AllenCahn():
+            return problem.spectral(*grid.unbind(-1), modes=4096, levels=100)
+    return None
+
+
+def classical(problem: Problem, size: int = 501) -> dict[str, float] | None:
+    """A classical solver's `rl2` and `seconds`, on the grid that scores a training."""
+    began = perf_counter()
+    u = solve(problem, size)
+    seconds = perf_counter() - began
+    if u is None:
+        return None
+    return {"rl2": relative_error(u, require_reference(problem, size)[1]), "seconds": seconds}
 
 
 def advection_matrix(problem: Convection, points: int, *, upwind: bool = True) -> Tensor:

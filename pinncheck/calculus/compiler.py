@@ -21,8 +21,6 @@ Residuals = Callable[..., Sequence[Tensor]]
 
 @dataclass(frozen=True)
 class Kernel:
-    """`run(theta, *data, *weights)` gives `(loss, gradient, *residuals)`."""
-
     run: Callable[..., Sequence[Tensor]]
     compiled: bool
 
@@ -45,9 +43,12 @@ _kernels: dict[str, Kernel] = {}
 
 
 def build_kernel(
-    residuals: Residuals, inputs: Sequence[Tensor], weights: Sequence[Tensor], compile: bool = True
+    residuals: Residuals,
+    inputs: Sequence[Tensor],
+    weights: Sequence[Tensor],
+    compile: bool = True,
 ) -> Kernel:
-    """The kernel for inputs laid out like these. It runs uncompiled if it cannot be compiled.
+    """`sum_of_squares` for inputs laid out like these, uncompiled if it cannot be compiled.
 
     Kernels are reused within a process, and Inductor keeps their machine code between processes.
     """
@@ -55,31 +56,54 @@ def build_kernel(
     if not compile:
         return uncompiled
     # These imports cost seconds, which a run served from the store should not pay.
+    from pinncheck.calculus.tracing import identity, trace
+
+    forward, example = trace(residuals, inputs), [*inputs, *weights]
+    whole = partial(sum_of_squares, forward, len(weights))
+    key = f"squares of {identity(forward, example)}"
+    return _compiled(key, lambda: trace(whole, example), example) or uncompiled
+
+
+def compile_function(function: Callable[..., Sequence[Tensor]], inputs: Sequence[Tensor]) -> Kernel:
+    """Any traceable function of tensors, with no gradient added."""
+    from pinncheck.calculus.tracing import identity, trace
+
+    graph = trace(function, inputs)
+    kernel = _compiled(identity(graph, inputs), lambda: graph, inputs)
+    return kernel or Kernel(function, compiled=False)
+
+
+def _compiled(key: str, traced: Callable[[], GraphModule], example: Sequence[Tensor]) -> Kernel | None:
     from torch._inductor import standalone_compile
     from torch._inductor.exc import InductorError, InvalidCxxCompiler
 
-    from pinncheck.calculus.tracing import identity, trace
-
-    forward = trace(lambda *tensors: residuals(*tensors), inputs)
-    example = [*inputs, *weights]
-    key = f"{identity(forward, example)}/{torch.get_num_threads()}"
-    if key not in _kernels:
-        whole = trace(lambda *tensors: sum_of_squares(forward, len(weights), *tensors), example)
-        if inputs[0].device.type == "cpu":
-            _tune_for_cpu(whole)
+    if (key := f"{key}/{torch.get_num_threads()}") not in _kernels:
+        graph = traced()
+        _multiply_outer_products(graph)
+        if example[0].device.type == "cpu":
+            _tune_for_cpu(graph)
         try:
-            run = standalone_compile(
-                whole,
-                [*example],
-                dynamic_shapes="from_example_inputs",
-                options={"config_patches": _INDUCTOR},
-            )
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):
+                run = standalone_compile(
+                    graph,
+                    [*example],
+                    dynamic_shapes="from_example_inputs",
+                    options={"config_patches": _INDUCTOR},
+                )
         except (InductorError, InvalidCxxCompiler) as error:
             reason = str(error).strip().splitlines()[0]
             warnings.warn(f"Training uncompiled, which is slower. {reason}", stacklevel=2)
-            return uncompiled
+            return None
         _kernels[key] = Kernel(run, compiled=True)
     return _kernels[key]
+
+
+def _multiply_outer_products(module: GraphModule) -> None:
+    """A Jacobian's rows are outer products. As plain products, they fuse with what follows."""
+    for node in module.graph.find_nodes(op="call_function", target=aten.bmm.default):
+        if node.args[0].meta["val"].shape[-1] == 1:
+            node.target = aten.mul.Tensor
+    module.recompile()
 
 
 _INDUCTOR = {

@@ -63,6 +63,27 @@ class Jet:
         """The same field on the points that `pick` takes out of the leading axes."""
         return Jet(pick(self.points), lambda *directions: pick(self._differentiate(*directions)))
 
+    def map(self, function: Callable[["Jet"], Tensor]) -> "Jet":
+        """`function` of this field, point by point, as a field: `u.map(problem.residual).dx`."""
+
+        def differentiate(*directions: Direction) -> Tensor:
+            if not directions:
+                return function(self)
+            *others, last = directions
+
+            def shifted(by: Tensor) -> Tensor:
+                # To first order, which is all that a derivative at a shift of zero sees.
+                moved = Jet(
+                    self.points + by[..., None] * _tangent(last, self.points),
+                    lambda *d: self._differentiate(*d) + by * self._differentiate(*d, last),
+                )
+                return moved.map(function)._differentiate(*others).sum()
+
+            total, pull = _vjp(shifted, torch.zeros_like(self.x))
+            return pull(torch.ones_like(total))
+
+        return Jet(self.points, differentiate)
+
     def along(self, *, x: float | Tensor, t: float | Tensor) -> Tensor:
         """`x * u.dx + t * u.dt`, for the price of one derivative."""
         return self._differentiate((x, t))
@@ -101,13 +122,27 @@ def _tangent(direction: Direction, points: Tensor) -> Tensor:
     return torch.stack([ones * component for component in direction], dim=-1)
 
 
+def _vjp(function: Field, z: Tensor) -> tuple[Tensor, Field]:
+    """`function(z)` and its pullback."""
+    try:
+        value, pull = torch.func.vjp(function, z)[:2]
+        return value, lambda cotangent: pull(cotangent)[0]
+    except RuntimeError:
+        # torch.func refuses some ordinary code, such as an `autograd.Function` in the old style.
+        z = z if z.requires_grad else z.detach().requires_grad_()
+        with torch.enable_grad():
+            value = function(z)
+        return value, lambda cotangent: torch.autograd.grad(value, z, cotangent, create_graph=True)[
+            0
+        ]
+
+
 def _forward(function: Field, direction: Direction) -> Field:
     # A pullback is linear, and its own pullback is the forward derivative. Once traced, that
     # leaves just the forward sweep, where `torch.func.jvp` adds a product with zeros per layer.
     def derivative(z: Tensor) -> Tensor:
-        value, pull = torch.func.vjp(function, z)[:2]
-        push = torch.func.vjp(pull, torch.zeros_like(value))[1]
-        return push((_tangent(direction, z),))[0]
+        value, pull = _vjp(function, z)
+        return _vjp(pull, torch.zeros_like(value))[1](_tangent(direction, z))
 
     return derivative
 

@@ -23,7 +23,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train one run, or fetch it from the store. Exits 1 if it diverged."""
-    from pinncheck.report.predictions import require_writable, write_predictions
+    from pinncheck.report.predictions import require_npz, write_predictions
     from pinncheck.report.progress import title, training_bar
     from pinncheck.runs import Store, machine_for
     from pinncheck.training import Stop
@@ -31,7 +31,7 @@ def train(
     spec, size = spec_of(problem, recipe, scale, precision)
     spec = replace(spec, seed=seed, max_evaluations=max_evaluations)
     if predictions:
-        require_writable(predictions)
+        require_npz(predictions)
     store, machine = Store(), machine_for(size)
     cached = store.record(spec, machine) is not None
     with training_bar(spec, live=not cached) as bar:

@@ -1,6 +1,7 @@
 """Networks, each described by frozen settings."""
 
 from pinncheck.models.base import Model, SequenceModel
+from pinncheck.models.custom import Custom
 from pinncheck.models.mlp import MLP
 from pinncheck.models.modified_mlp import ModifiedMLP
 from pinncheck.models.one_mode import OneMode
@@ -11,6 +12,7 @@ from pinncheck.models.ssm import SSM
 __all__ = [
     "MLP",
     "SSM",
+    "Custom",
     "Model",
     "ModifiedMLP",
     "OneMode",

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, islice
 from math import comb, pi
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pinncheck.calculus import Jet
+from pinncheck.calculus.stepping import runge_kutta
 from pinncheck.errors import InputError
 from pinncheck.problems.base import Problem
 
@@ -67,7 +69,7 @@ def _basis(position: Tensor, last: int) -> tuple[Tensor, Tensor]:
 
 @lru_cache(maxsize=2)
 def _spline_table(diffusion: float, rate: float, modes: int, levels: int) -> Tensor:
-    """Integrating-factor RK4 on 0 ≤ x ≤ 1, at times even in √t: the kink spreads as √t."""
+    """The solution on 0 ≤ x ≤ 1, at times even in √t: the kink spreads as √t."""
     from scipy.fft import dct, idct
     from scipy.ndimage import spline_filter
 
@@ -82,14 +84,6 @@ def _spline_table(diffusion: float, rate: float, modes: int, levels: int) -> Ten
     n, substeps = np.arange(modes + 1), 3
     v = modes * (of_square(n - 1) + of_square(n + 1))
     times = (np.arange(substeps * (levels + MARGIN) + 1) / (substeps * levels)) ** 2
-    table = [idct(v, 1)]
-    for step, dt in enumerate(np.diff(times), start=1):
-        half = np.exp(-diffusion * (pi * n) ** 2 * dt / 2)
-        a = dt * reaction(v)
-        b = dt * reaction(half * (v + a / 2))
-        c = dt * reaction(half * v + b / 2)
-        d = dt * reaction(half * (half * v + c))
-        v = half * (half * (v + a / 6) + (b + c) / 3) + d / 6
-        if step % substeps == 0:
-            table.append(idct(v, 1))
+    later = runge_kutta(v, diffusion * (pi * n) ** 2, reaction, np.diff(times))
+    table = [idct(each, 1) for each in islice(chain([v], later), 0, None, substeps)]
     return torch.from_numpy(spline_filter(np.stack(table), order=5, mode="mirror"))

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from copy import copy
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from math import isfinite, tau
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -19,7 +19,7 @@ class NoReference(InputError):
 
 @dataclass(frozen=True)
 class Problem(ABC):
-    """An equation in (x, t) for 0 ≤ t ≤ 1. Its dataclass fields are its coefficients.
+    """An equation in (x, t) for 0 ≤ t ≤ 1. Its numeric fields are its coefficients.
 
     While a loss is traced the coefficients are tensors, so one compiled graph serves them all.
     """
@@ -31,6 +31,8 @@ class Problem(ABC):
 
     def __init_subclass__(cls) -> None:
         cls.name = getattr(cls, "name", cls.__name__.lower())
+        if "start" in vars(cls) and "time_order" not in vars(cls):
+            cls.time_order = 2
 
     def __post_init__(self) -> None:
         for name, value in self.coefficients.items():
@@ -43,7 +45,12 @@ class Problem(ABC):
 
     @property
     def coefficients(self) -> dict[str, float]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: v for name, v in values.items() if isinstance(v, int | float | Tensor)}
+
+    def at(self, **coefficients: Any) -> Self:
+        """The same equation with other coefficients."""
+        return replace(self, **coefficients)
 
     def with_tensors(self, coefficients: dict[str, Tensor]) -> Self:
         """A copy whose coefficients can be traced or trained."""

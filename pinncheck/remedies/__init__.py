@@ -9,9 +9,10 @@ from pinncheck.remedies.inputs import (
     Periodic,
     PeriodicInTime,
     Rescale,
+    UnitInputs,
 )
-from pinncheck.remedies.numerics import Precision, Tolerance
-from pinncheck.remedies.sampling import Masks, Refine, Resample
+from pinncheck.remedies.numerics import LossScale, Precision, Tolerance
+from pinncheck.remedies.sampling import Masks, Redraw, Refine, Resample
 from pinncheck.remedies.staging import Curriculum, Marching
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "Curriculum",
     "FourierFeatures",
     "GradientBalance",
+    "LossScale",
     "Marching",
     "Masks",
     "MovingFrame",
@@ -28,8 +30,10 @@ __all__ = [
     "PeriodicInTime",
     "PointwiseCausal",
     "Precision",
+    "Redraw",
     "Refine",
     "Resample",
     "Rescale",
     "Tolerance",
+    "UnitInputs",
 ]

@@ -10,8 +10,9 @@ from torch import Tensor
 from pinncheck.calculus import Jet
 from pinncheck.errors import IncompatibleRemedy, require_at_least, require_choice
 from pinncheck.models import SequenceModel
+from pinncheck.problems import Problem
 from pinncheck.training import Grid, Remedy, RunSpec, Term
-from pinncheck.training.loop import plan
+from pinncheck.training.stages import plan
 
 Form = Literal["upstream", "paper"]
 
@@ -56,6 +57,8 @@ class Alignment(Remedy):
                     f"step. Set dt={step:g}, or change the grid."
                 )
 
-    def terms(self, terms: dict[str, Term], jets: dict[str, Jet]) -> dict[str, Term]:
+    def terms(
+        self, terms: dict[str, Term], jets: dict[str, Jet], problem: Problem
+    ) -> dict[str, Term]:
         values = disagreements(jets["interior"].value, self.form)
         return terms | {"alignment": Term("interior", values, self.alpha)}

@@ -37,7 +37,7 @@ class Balance(Remedy, ABC):
         target = balancing_weights(torch.stack(self.sizes(step)))
         weights = self.momentum * step.state.get("weights", 1) + (1 - self.momentum) * target
         step.state["weights"] = weights
-        return dict(zip(step.objective.layout, weights, strict=True))
+        return dict(zip(step.terms, weights, strict=True))
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class GradientBalance(Balance):
     """Balance the norms of the terms' gradients."""
 
     def sizes(self, step: Step) -> list[Tensor]:
-        return [step.objective.gradient_of([name]).norm() for name in step.objective.layout]
+        return [step.gradient(name).norm() for name in step.terms]
 
 
 @dataclass(frozen=True)
@@ -63,14 +63,11 @@ class NTKBalance(Balance):
         require_at_least(1, self, "probes")
 
     def sizes(self, step: Step) -> list[Tensor]:
-        theta = step.objective.theta.detach().requires_grad_()
-        sizes = []
-        for name, (_, values, _) in step.objective.terms(theta).items():
-            squares = []
-            for draw in (step.streams / name).uniform(self.probes, *values.shape):
-                step.objective.spend()
-                signs = torch.where(draw < 0.5, -1, 1).to(values)
-                (pulled,) = torch.autograd.grad(values, theta, signs, retain_graph=True)
-                squares.append(pulled.square().sum())
-            sizes.append(torch.stack(squares).mean() / values.numel())
-        return sizes
+        signs = {
+            name: torch.where((step.streams / name).uniform(self.probes, *shape) < 0.5, -1, 1)
+            for name, shape in step.terms.items()
+        }
+        return [
+            pulled.square().sum(-1).mean() / step.terms[name].numel()
+            for name, pulled in step.pull_back(signs).items()
+        ]

@@ -32,7 +32,7 @@ def causal_loss(losses: Tensor, epsilon: float, *, inclusive: bool = False) -> T
 
 
 def _squared_residuals(step: Step) -> Tensor:
-    return step.objective.evaluate().residuals["residual"].square().mean(-1)
+    return step.residuals()["residual"].square().mean(-1)
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,9 @@ class Causal(Remedy):
         return self.epsilon if isinstance(self.epsilon, tuple) else (self.epsilon,)
 
     def weights(self, step: Step) -> dict[str, Tensor] | None:
-        if step.index % self.every and step.state["points"] is step.objective.points["interior"]:
+        if step.index % self.every and not step.moved:
             return None
-        points = step.state["points"] = step.objective.points["interior"]
-        t, span, level = points[..., 1], step.stage.span, step.state.get("level", 0)
+        t, span, level = step.points["interior"][..., 1], step.span, step.state.get("level", 0)
         losses = by_time(_squared_residuals(step), t, self.chunks, span)
         weights = causal_weights(losses, self.schedule[level])
         if weights.min() > CONVERGED:

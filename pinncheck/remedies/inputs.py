@@ -49,6 +49,22 @@ class Circle(nn.Module):
         return torch.cat([*circle, z[..., 1:]] if self.first else [z[..., :-1], *circle], dim=-1)
 
 
+class Centred(nn.Module):
+    """Maps the stage's times, and x if it is still there, onto [−1, 1]."""
+
+    stage_start: Tensor
+
+    def __init__(self, x_range: tuple[float, float] | None, duration: float) -> None:
+        super().__init__()
+        self.x_range, self.duration = x_range, duration
+        self.register_buffer("stage_start", torch.zeros(1, dtype=torch.float64))
+
+    def forward(self, z: Tensor) -> Tensor:
+        x, t = z[..., :-1], 2 * (z[..., -1:] - self.stage_start) / self.duration - 1
+        left, right = self.x_range or (-1, 1)
+        return torch.cat([(2 * x - left - right) / (right - left), t], dim=-1)
+
+
 @dataclass(frozen=True)
 class InputRemedy(Remedy):
     position: ClassVar[int]
@@ -71,7 +87,7 @@ class MovingFrame(InputRemedy):
 
     def check(self, spec: RunSpec) -> None:
         super().check(spec)
-        if not isinstance(spec.problem, Convection) or spec.inverse:
+        if spec.problem.name != Convection.name or spec.inverse:
             raise IncompatibleRemedy("The moving frame needs convection at a known speed.")
 
     def embedding(self, problem: Problem, inputs: int, streams: Streams) -> nn.Module:
@@ -128,10 +144,29 @@ class PeriodicInTime(InputRemedy):
 
 
 @dataclass(frozen=True)
+class UnitInputs(InputRemedy):
+    """Show x, and the time within a stage of this `duration`, as numbers from −1 to 1."""
+
+    position = 3
+    duration: float = 1.0
+
+    def __post_init__(self) -> None:
+        require_at_least(1e-6, self, "duration")
+
+    def check(self, spec: RunSpec) -> None:
+        super().check(spec)
+        if spec.has(PeriodicInTime, Rescale):
+            raise IncompatibleRemedy("UnitInputs needs t itself, in its own units.")
+
+    def embedding(self, problem: Problem, inputs: int, streams: Streams) -> nn.Module:
+        return Centred(problem.x_range if inputs == 2 else None, self.duration)
+
+
+@dataclass(frozen=True)
 class FourierFeatures(InputRemedy):
     """Show cos Bz and sin Bz for `count` random frequencies B of standard deviation `scale`."""
 
-    position = 3
+    position = 4
     scale: float = 1.0
     count: int = 128
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 
 from pinncheck.errors import IncompatibleRemedy
-from pinncheck.training import LBFGS, Remedy, RunSpec
+from pinncheck.remedies.alignment import Alignment
+from pinncheck.training import LBFGS, LossWeights, Remedy, RunSpec
 from pinncheck.training.spec import Dtype
 
 
@@ -36,3 +37,21 @@ class Tolerance(Remedy):
             for each in spec.optimizers
         )
         return replace(_absorbed(self, spec), optimizers=optimizers)
+
+
+@dataclass(frozen=True)
+class LossScale(Remedy):
+    """Multiply the whole loss, which moves no minimum, but takes it clear of absolute thresholds.
+
+    A power of two changes no rounding.
+    """
+
+    factor: float = 2.0**20
+
+    def configure(self, spec: RunSpec) -> RunSpec:
+        weights = {name: self.factor * weight for name, weight in vars(spec.weights).items()}
+        remedies = [
+            replace(other, alpha=self.factor * other.alpha) if isinstance(other, Alignment) else other
+            for other in _absorbed(self, spec).remedies
+        ]
+        return replace(spec, weights=LossWeights(**weights), remedies=tuple(remedies))

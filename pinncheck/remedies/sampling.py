@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pinncheck.errors import IncompatibleRemedy, InputError, require_at_least
 from pinncheck.training import Remedy, RunSpec, Scatter, Step
-from pinncheck.training.points import Points, uniform_points
+from pinncheck.training.points import Points
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Resample(Remedy):
     def points(self, step: Step) -> Points | None:
         if step.index == 0 or step.index % self.every:
             return None
-        return {"interior": _draw(step, len(step.objective.points["interior"]))}
+        return {"interior": step.draw(len(step.points["interior"]))}
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,56 @@ class Refine(Remedy):
     def points(self, step: Step) -> Points | None:
         if step.index == 0 or step.index % self.every:
             return None
-        objective = step.objective
-        candidates = _draw(step, self.candidates).to(objective.theta)
-        residual = objective.terms(objective.theta, {"interior": candidates})["residual"].values
+        candidates = step.draw(self.candidates)
+        residual = step.residuals({"interior": candidates})["residual"]
         worst = candidates[residual.square().mean(-1).topk(self.count).indices]
-        refined, uniform = objective.points["interior"].chunk(2)
+        refined, uniform = step.points["interior"].chunk(2)
         return {"interior": torch.cat([refined[self.count :], worst, uniform])}
+
+
+@dataclass(frozen=True)
+class Redraw(Remedy):
+    """Draw every point set anew every `every` steps, more densely where a fit goes wrong.
+
+    That is near the edges, as at Chebyshev's nodes, and where the residual or the slope is large.
+    """
+
+    every: int = 5
+    candidates: int = 3
+    """How many new points are looked at for each one that is kept."""
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "every", "candidates")
+
+    def check(self, spec: RunSpec) -> None:
+        _require_scatter(self, spec)
+        if spec.has(Resample, Refine):
+            raise IncompatibleRemedy("Redraw would throw away the other remedy's points. Keep one.")
+
+    def points(self, step: Step) -> Points | None:
+        if step.index % self.every:
+            return None
+        old = step.points
+        low, high = old["interior"].new_tensor([step.problem.x_range, step.span]).T
+
+        def drawn(name: str, count: int) -> Tensor:
+            angles = (step.streams / name).uniform(count, 2, high=torch.pi).to(low)
+            return low + (high - low) * (1 - angles.cos()) / 2
+
+        count = len(old["interior"])
+        pool = drawn("interior", self.candidates * count)
+        u = step.field(pool)
+        sizes = (a.abs().nan_to_num(0, 0, 0) for a in (step.problem.residual(u), u.dx))
+        odds = 1 + sum(size / size.mean().clamp(min=1e-30) for size in sizes)
+        # An exponential race draws without replacement, in proportion to the odds.
+        times = -(step.streams / "race").uniform(len(pool)).to(low).log() / odds
+        new = {"interior": pool[times.topk(count, largest=False).indices]}
+        x = new["interior"][torch.arange(len(old["initial"])) * count // len(old["initial"]), 0]
+        new["initial"] = torch.stack([x, low[1].expand_as(x)], dim=-1)
+        if "boundary" in old:
+            new["boundary"] = old["boundary"]
+            new["boundary"][..., 1] = drawn("boundary", len(old["boundary"]))[:, 1:]
+        return new
 
 
 @dataclass(frozen=True)
@@ -73,19 +117,15 @@ class Masks(Remedy):
         require_at_least(1, self, "every")
 
     def check(self, spec: RunSpec) -> None:
-        if spec.has(Resample, Refine):
+        if spec.has(Resample, Refine, Redraw):
             raise IncompatibleRemedy("A mask belongs to its point, so the points cannot move.")
 
     def weights(self, step: Step) -> dict[str, Tensor] | None:
         if step.index % self.every:
             return None
-        squares = step.objective.evaluate().residuals["residual"].square()
+        squares = step.residuals()["residual"].square()
         step.state["masks"] = step.state.get("masks", 1) + self.rate * squares
         return {"residual": step.state["masks"]}
-
-
-def _draw(step: Step, count: int) -> Tensor:
-    return uniform_points(step.stage.problem, step.stage.span, count, step.streams)
 
 
 def _require_scatter(remedy: Remedy, spec: RunSpec) -> Scatter:

@@ -24,7 +24,7 @@ class Curriculum(Remedy):
 
     def stages(self, stages: list[Stage]) -> list[Stage]:
         return [
-            replace(stage, problem=replace(stage.problem, **change))
+            replace(stage, problem=stage.problem.at(**change))
             for stage in stages
             for change in [*({self.coefficient: value} for value in self.values), {}]
         ]
@@ -40,10 +40,6 @@ class Marching(Remedy):
         require_at_least(1, self, "windows")
 
     def check(self, spec: RunSpec) -> None:
-        if spec.problem.time_order > 1:
-            raise IncompatibleRemedy(
-                f"Marching hands on values only, but {spec.problem.name} needs velocities too."
-            )
         if spec.inverse:
             raise IncompatibleRemedy("Marching would estimate the coefficient anew in each window.")
 

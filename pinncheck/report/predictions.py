@@ -1,7 +1,6 @@
 """A trained field as a file."""
 
 import io
-import os
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +8,14 @@ import torch
 
 from pinncheck.calculus import Field
 from pinncheck.errors import InputError
-from pinncheck.runs.store import write_atomically
+from pinncheck.files import require_writable, write_atomically
 from pinncheck.training import RunSpec
 
 
-def require_writable(path: Path) -> None:
-    """Find out before a training, not after it."""
+def require_npz(path: Path) -> None:
     if path.suffix.lower() != ".npz":
         raise InputError(f"Predictions are written as .npz, but the file is named {path.name!r}.")
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        raise InputError(f"Cannot write {path}: it must be a file in an existing, writable folder.")
+    require_writable(path)
 
 
 @torch.no_grad()

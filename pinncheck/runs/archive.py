@@ -1,35 +1,53 @@
 """Committed records of finished runs, which outlive a refactoring but not a change of behaviour."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from math import isclose
 from pathlib import Path
 from typing import Any
 
+from pinncheck.files import write_atomically
 from pinncheck.locations import bundled
-from pinncheck.runs.keys import digest
-from pinncheck.runs.store import write_atomically
-from pinncheck.training import LBFGS, Adam, Grid, Machine, RunRecord, RunSpec, train
+from pinncheck.runs.keys import digest, work_key
+from pinncheck.training import LBFGS, Adam, Grid, LevenbergMarquardt, Machine, RunRecord, RunSpec, train
+from pinncheck.training.optimizers import Optimizer
 from pinncheck.training.spec import describe
 
 TOLERANCE = 1e-4
 """Processors may round an FP32 draw differently, by 6e-8, and a few steps magnify that."""
 
 
+_SHORT: dict[type, dict[str, Any]] = {
+    Adam: {"steps": 3},
+    LBFGS: {"calls": 2, "iterations": 2},
+    LevenbergMarquardt: {"steps": 2},
+}
+
+
+def brief(spec: RunSpec) -> RunSpec:
+    """The same run for a few steps, at each of which its remedies act."""
+
+    def short(optimizer: Optimizer) -> Optimizer:
+        changes = (v for kind, v in _SHORT.items() if isinstance(optimizer, kind))
+        return replace(optimizer, **next(changes, {}))
+
+    def eager(remedy: Any) -> Any:
+        return replace(remedy, every=1) if "every" in vars(remedy) else remedy
+
+    spec = spec.resolved()
+    optimizers, remedies = tuple(map(short, spec.optimizers)), tuple(map(eager, spec.remedies))
+    return replace(
+        spec, optimizers=optimizers, remedies=remedies, max_evaluations=None, evaluation_grid=12
+    )
+
+
 def miniature(spec: RunSpec) -> RunSpec:
-    """The same model, remedies and optimizers, for a few steps on a few points."""
+    """A brief run on a few points."""
     edges: dict[str, Any] = {"initial": 5, "boundary": 0 if spec.points.boundary == 0 else 3}
     size: dict[str, Any] = {"nx": 3} if isinstance(spec.points, Grid) else {"interior": 64}
-    short: dict[type, dict[str, Any]] = {Adam: {"steps": 3}, LBFGS: {"calls": 2, "iterations": 2}}
-    eager: dict[str, Any] = {"every": 1}
-    return replace(
-        spec,
-        points=replace(spec.points, **size, **edges),
-        optimizers=tuple(replace(each, **short[type(each)]) for each in spec.optimizers),
-        remedies=tuple(replace(r, **eager) if hasattr(r, "every") else r for r in spec.remedies),
-        evaluation_grid=12,
-    )
+    return replace(brief(spec), points=replace(spec.points, **size, **edges))
 
 
 def fingerprint(spec: RunSpec) -> dict[str, float]:
@@ -46,8 +64,9 @@ def _fingerprint(small: RunSpec) -> dict[str, float]:
 class Archive:
     """One JSON file for each run: its record, and the fingerprint of the code that made it."""
 
-    def __init__(self, folder: Path | None = None) -> None:
-        self.folder = folder or bundled("fixtures") / "records"
+    def __init__(self, folder: Path | None = None, *, remembered_in: Path | None = None) -> None:
+        """Fingerprints take a while, so they can be remembered until the code changes."""
+        self.folder, self.remembered_in = folder or bundled("fixtures") / "records", remembered_in
 
     def path(self, spec: RunSpec) -> Path:
         spec = spec.resolved()
@@ -69,8 +88,18 @@ class Archive:
         if not path.is_file():
             return None
         values = json.loads(path.read_bytes())
-        then, now = values.pop("fingerprint"), fingerprint(spec)
+        then, now = values.pop("fingerprint"), self._fingerprint(spec)
         same = then.keys() == now.keys() and all(
             isclose(then[name], now[name], rel_tol=TOLERANCE, abs_tol=1e-20) for name in now
         )
         return RunRecord.from_json(values) if same else None
+
+    def _fingerprint(self, spec: RunSpec) -> dict[str, float]:
+        if not self.remembered_in:
+            return fingerprint(spec)
+        path = self.remembered_in / f"{work_key(replace(spec, seed=0))}.json"
+        with suppress(OSError, ValueError):
+            return json.loads(path.read_bytes())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, json.dumps(fingerprint(spec)).encode())
+        return fingerprint(spec)

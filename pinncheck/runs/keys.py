@@ -4,20 +4,23 @@ import ast
 import inspect
 import json
 import sys
-import sysconfig
 from collections.abc import Iterator
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
 from functools import cache
 from hashlib import sha256
-from importlib.util import resolve_name
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.metadata import packages_distributions, version
+from importlib.util import find_spec
+from inspect import isclass, isfunction
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from pinncheck.errors import InputError
 from pinncheck.locations import PACKAGE
 from pinncheck.training import Machine, RunSpec
-from pinncheck.training.spec import describe
+from pinncheck.training.scoring import require_reference
+from pinncheck.training.spec import describe, foreign_parts
+from pinncheck.usercode import is_local
 
 NUMERICAL = (
     "streams.py",
@@ -34,9 +37,19 @@ def digest(value: Any) -> str:
 
 
 def run_key(spec: RunSpec, machine: Machine) -> str:
+    """`work-place`: what is computed, and what else can change its last bits."""
+    place = digest([machine.environment(), machine.compile])
+    return f"{work_key(spec)}-{place[:8]}"
+
+
+def work_key(spec: RunSpec) -> str:
     resolved = spec.resolved()
-    theirs = sorted({_their_code(kind) for kind in _foreign_types(resolved)})
-    return digest([describe(resolved), _OUR_CODE, theirs, machine.environment()])[:32]
+    theirs = sorted({_their_code(part) for part in foreign_parts(resolved)})
+    if any(foreign_parts(spec.problem)):
+        # It may read its reference from a file.
+        reference = require_reference(spec.problem, spec.evaluation_grid)
+        theirs += [sha256(array.numpy().tobytes()).hexdigest() for array in reference]
+    return digest([describe(resolved), _OUR_CODE, theirs])[:24]
 
 
 def _syntax(path: Path) -> ast.Module:
@@ -56,54 +69,71 @@ def _syntax(path: Path) -> ast.Module:
 _OUR_CODE = digest([ast.dump(_syntax(p)) for glob in NUMERICAL for p in sorted(PACKAGE.glob(glob))])
 
 
-def _foreign_types(value: Any) -> Iterator[type]:
-    if isinstance(value, tuple | list):
-        for item in value:
-            yield from _foreign_types(item)
-    elif is_dataclass(value):
-        if type(value).__module__.partition(".")[0] != "pinncheck":
-            if hidden := sorted(vars(value).keys() - {field.name for field in fields(value)}):
-                raise InputError(
-                    f"{type(value).__name__} keeps {', '.join(hidden)} outside dataclass fields, "
-                    "where the store cannot see a change. Make it a @dataclass(frozen=True)."
-                )
-            yield type(value)
-        for field in fields(value):
-            yield from _foreign_types(getattr(value, field.name))
+def _their_code(part: Any) -> str:
+    named = part if isclass(part) or isfunction(part) else type(part)
+    if named is not part and (hidden := vars(part).keys() - {f.name for f in fields(part)}):
+        raise InputError(
+            f"{named.__name__} keeps {', '.join(sorted(hidden))} outside dataclass fields, where "
+            "the store cannot see a change. Settings belong in a @dataclass(frozen=True), and "
+            "what changes during a run in step.state."
+        )
+    return _code_of(named)
 
 
 @cache
-def _their_code(kind: type) -> str:
-    """The file that defines a user's class, and every local module that it imports."""
-    module = inspect.getmodule(kind)
-    if module is None or not Path(getattr(module, "__file__", None) or "").is_file():
+def _code_of(named: Any) -> str:
+    """The file that defines a class or function, every local module that it may import, and the
+    versions of the packages that they import."""
+    module = inspect.getmodule(named)
+    if not Path(file := getattr(module, "__file__", None) or "").is_file():
         raise InputError(
-            f"{kind.__name__} is not defined in a file, so the store could not tell when it "
+            f"{named.__name__} is not defined in a file, so the store could not tell when it "
             "changes. Move it to a file, or call train() without the store."
         )
-    trees: dict[str, str] = {}
-    pending = [module]
+    trees: dict[Path, str] = {}
+    packages, pending = set(), [Path(file)]
     while pending:
-        module = pending.pop()
-        if module.__name__ not in trees:
-            tree = _syntax(Path(inspect.getfile(module)))
-            trees[module.__name__] = ast.dump(tree)
-            pending += filter(_is_local, _imports(tree, module))
-    return digest(sorted(trees.values()))
+        if (path := pending.pop()) not in trees:
+            tree = _syntax(path)
+            trees[path] = ast.dump(tree)
+            for name, folders in _imports(tree, path):
+                files = list(_files_of(name, folders))
+                pending += [Path(each) for each in files if is_local(each)]
+                packages.add(name.partition(".")[0])
+    return digest([sorted(trees.values()), sorted(_versions(packages))])
 
 
-def _imports(tree: ast.Module, module: ModuleType) -> Iterator[ModuleType]:
-    names = []
+def _imports(tree: ast.Module, path: Path) -> Iterator[tuple[str, list[str] | None]]:
+    """Each name that a file imports, even inside a function, and where a relative one starts."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
+            yield from ((alias.name, None) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            base = resolve_name("." * node.level + (node.module or ""), module.__package__)
-            names += [base, *(f"{base}.{alias.name}" for alias in node.names)]
-    return (sys.modules[name] for name in names if name in sys.modules)
+            folders = [str(path.parents[node.level - 1])] if node.level else None
+            prefix = f"{node.module}." if node.module else ""
+            yield from ((prefix + alias.name, folders) for alias in node.names)
 
 
-def _is_local(module: ModuleType) -> bool:
-    path = Path(getattr(module, "__file__", None) or "")
-    installed = [str(PACKAGE), *map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))]
-    return path.suffix == ".py" and not any(path.is_relative_to(each) for each in installed)
+def _files_of(name: str, folders: list[str] | None) -> Iterator[str | None]:
+    """The files that importing a dotted name would run, found without running them."""
+    for part in name.split("."):
+        if not (found := PathFinder.find_spec(part, folders) if folders else _find_top(part)):
+            return
+        yield found.origin
+        if not (folders := list(found.submodule_search_locations or ())):
+            return
+
+
+def _find_top(name: str) -> ModuleSpec | None:
+    # Through every finder, since an editable install may have its own.
+    return getattr(sys.modules[name], "__spec__", None) if name in sys.modules else find_spec(name)
+
+
+def _versions(packages: set[str]) -> Iterator[str]:
+    # Ours is in the key as code, and torch's with the machine.
+    if others := packages - sys.stdlib_module_names - {"pinncheck", "torch"}:
+        owners = _owners()
+        yield from (f"{d} {version(d)}" for name in others for d in owners.get(name, ()))
+
+
+_owners = cache(packages_distributions)

@@ -2,9 +2,10 @@
 
 import io
 import json
-import os
+from math import inf
 from pathlib import Path
 from tempfile import TemporaryFile
+from time import monotonic
 from zipfile import BadZipFile
 
 import numpy as np
@@ -12,31 +13,22 @@ import torch
 from filelock import FileLock
 
 from pinncheck.errors import InputError
+from pinncheck.files import write_atomically
 from pinncheck.locations import cache
 from pinncheck.runs.keys import run_key
 from pinncheck.training import Machine, Run, RunRecord, RunSpec, Solution, train
+from pinncheck.training.checkpoint import Checkpoint, OutOfTime
 from pinncheck.training.loop import Progress
 from pinncheck.training.loss import Loss
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """A reader sees the old file or the whole new one, however the writer ends."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 class Store:
     """One `.npz` file for each run: its record as JSON text, and its final weights."""
 
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self, folder: Path | None = None, *, time_limit: float = inf) -> None:
+        """`time_limit` seconds from now, a training saves its state and raises `OutOfTime`."""
         self.folder = folder or cache() / "runs"
+        self.deadline = monotonic() + time_limit
 
     def path(self, spec: RunSpec, machine: Machine) -> Path:
         return self.folder / f"{run_key(spec, machine)}.npz"
@@ -54,7 +46,7 @@ class Store:
         *,
         wait: bool = True,
     ) -> Run:
-        """The stored run, trained first if need be.
+        """The stored run, trained first if need be, from where it last got to.
 
         While another process trains it, this waits, or without `wait` raises `filelock.Timeout`.
         """
@@ -63,8 +55,12 @@ class Store:
             self._require_writable()
             with FileLock(path.with_suffix(".lock"), blocking=wait):
                 if not (found := self._read(path)):
-                    run = train(spec, machine, progress)
+                    if monotonic() >= self.deadline:
+                        raise OutOfTime
+                    checkpoint = Checkpoint(path.with_suffix(".checkpoint"), self.deadline)
+                    run = train(spec, machine, progress, checkpoint)
                     self._write(path, run)
+                    checkpoint.path.unlink(missing_ok=True)
                     return run
         record, starts, weights = found
         pieces = zip(starts.tolist(), torch.from_numpy(weights).to(machine.device), strict=True)

@@ -1,18 +1,24 @@
 """A run's spec, its loss and optimizers, the training loop, and the record it leaves."""
 
-from pinncheck.training.loop import Run, Solution, train
+from pinncheck.training.compact import CompactLBFGS
+from pinncheck.training.loop import Run, train
 from pinncheck.training.machine import Machine
+from pinncheck.training.marquardt import LevenbergMarquardt
 from pinncheck.training.optimizers import LBFGS, Adam, Rule
 from pinncheck.training.points import Grid, Scatter
 from pinncheck.training.record import RunRecord, Stop
-from pinncheck.training.remedy import Remedy, Stage, Step, Term
+from pinncheck.training.remedy import Remedy, Stage, Term
 from pinncheck.training.spec import Inverse, LossWeights, RunSpec
+from pinncheck.training.stages import Solution
+from pinncheck.training.step import Step
 
 __all__ = [
     "LBFGS",
     "Adam",
+    "CompactLBFGS",
     "Grid",
     "Inverse",
+    "LevenbergMarquardt",
     "LossWeights",
     "Machine",
     "Remedy",

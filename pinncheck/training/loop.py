@@ -1,49 +1,35 @@
 """The only training loop."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 from math import ceil, inf
 from time import perf_counter
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from pinncheck.streams import Streams
+from pinncheck.errors import InputError
+from pinncheck.streams import Streams, global_generators_kept
+from pinncheck.training.checkpoint import Checkpoint
 from pinncheck.training.loss import Loss
 from pinncheck.training.machine import Machine
 from pinncheck.training.objective import BudgetSpent, Evaluation, Objective
-from pinncheck.training.optimizers import Outcome
-from pinncheck.training.points import Points, uniform_points
+from pinncheck.training.optimizers import Adam, Outcome
 from pinncheck.training.record import RunRecord, Stop
-from pinncheck.training.remedy import Stage, Step
-from pinncheck.training.scoring import TIME_BINS, by_time, score
+from pinncheck.training.remedy import Remedy
+from pinncheck.training.scoring import history_entry, require_reference, score
 from pinncheck.training.spec import RunSpec, describe
+from pinncheck.training.stages import Solution, initial_rows, plan, stage_points
+from pinncheck.training.step import Step
+from pinncheck.usercode import place_of
 
 Progress = Callable[[int, int, float], None]
 """Called after each step with the steps done, the steps planned and the loss."""
 
 HISTORY_LENGTH = 20
-HISTORY_GRID = 48
-"""Coarse, to be cheap; and 47 is prime, so its times fall between a training grid's."""
-
-
-@dataclass(frozen=True)
-class Solution:
-    """A trained field, from `(..., 2)` points to `(..., 1)`: a network for each stretch of time."""
-
-    loss: Loss
-    pieces: dict[float, Tensor]
-    """Parameter vectors by the time from which each is used."""
-
-    def __call__(self, points: Tensor) -> Tensor:
-        (_, first), *later = sorted(self.pieces.items())
-        values = self.loss.predictor(first)(points)
-        for start, theta in later:
-            inside = points[..., 1] > start
-            values[inside] = self.loss.predictor(theta)(points[inside])
-        return values
 
 
 @dataclass(frozen=True)
@@ -52,115 +38,201 @@ class Run:
     field: Solution
 
 
-def plan(spec: RunSpec) -> list[Stage]:
-    stages = [Stage(spec.problem)]
-    for remedy in spec.remedies:
-        stages = remedy.stages(stages)
-    return stages
+def train(
+    spec: RunSpec,
+    machine: Machine = Machine(),
+    progress: Progress | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> Run:
+    """Train and score one spec. Divergence is a result, not an exception.
 
-
-def stage_points(spec: RunSpec, stage: Stage, so_far: Solution | None = None) -> Points:
-    """A stage's points. One that starts late takes its initial values from the field so far."""
-    streams = Streams(spec.seed)
-    points = spec.points.draw(stage.problem, stage.span, streams / "points")
-    if so_far and stage.span[0] > 0:
-        points["initial"][:, 2:] = so_far(points["initial"][:, :2])
-    if inverse := spec.inverse:
-        where = uniform_points(spec.problem, stage.span, inverse.observations, streams / "data")
-        noise = (streams / "noise").normal(inverse.observations, scale=inverse.noise)
-        points["data"] = torch.column_stack([where, spec.problem.exact(*where.T) + noise])
-    return points
-
-
-def train(spec: RunSpec, machine: Machine = Machine(), progress: Progress | None = None) -> Run:
-    """Train and score one spec. Divergence is a result, not an exception."""
+    With a checkpoint, the run continues from it and ends bit for bit where an unbroken one does.
+    """
     spec = spec.resolved()
-    with machine.configured():
-        return _Training(spec, machine).run(progress)
+    require_reference(spec.problem, spec.evaluation_grid)
+    with machine.configured(), global_generators_kept():
+        return _Training(spec, machine).run(progress, checkpoint)
+
+
+@dataclass
+class _State:
+    """All that a run carries from one step to the next, besides its objective."""
+
+    last_finite: Tensor
+    stage: int = 0
+    optimizer: int = 0
+    call: int = 0
+    """Steps taken by this optimizer; `index` counts this stage's, and `done` the run's."""
+    index: int = 0
+    done: int = 0
+    within_call: bool = False
+    stalled_at: int | None = None
+    """The version of the objective on which the optimizer can no longer move."""
+    memory: dict[str, Any] = field(default_factory=dict)
+    remedies: dict[str, dict[str, Any]] = field(default_factory=dict)
+    pieces: dict[float, Tensor] = field(default_factory=dict)
+    history: list[dict[str, Any]] = field(default_factory=list)
+    rules: list[str] = field(default_factory=list)
+    stop: str = Stop.FINISHED.value
+    seconds: float = 0.0
 
 
 class _Training:
     def __init__(self, spec: RunSpec, machine: Machine) -> None:
         self.spec, self.machine, self.stages = spec, machine, plan(spec)
         self.objective = Objective(Loss(spec, machine.device), compile=machine.compile)
-        self.field = Solution(self.objective.loss, {})
-        self.history: list[dict[str, Any]] = []
-        self.rules: list[str] = []
-        self.scoring_seconds = 0.0
+        self.state = _State(self.objective.theta.clone())
+        self.adaptive = any(remedy.has("points", "weights") for remedy in spec.remedies)
+        self.hooked = [r for r in spec.remedies if r.has("points", "weights", "gradient")]
+        self.views: list[tuple[Remedy, Step]] = []
 
-    def run(self, progress: Progress | None) -> Run:
-        theta, began = self.objective.theta, perf_counter()
+    @property
+    def field(self) -> Solution:
+        return Solution(self.objective.loss, self.state.pieces)
+
+    def run(self, progress: Progress | None, checkpoint: Checkpoint | None) -> Run:
+        objective, saved = self.objective, checkpoint and checkpoint.load()
+        if saved:
+            self.state = _State(**saved["loop"])
+        state = self.state
         total = len(self.stages) * sum(optimizer.length for optimizer in self.spec.optimizers)
         # Denser early, where the loss moves fastest.
         noted = {ceil(total * (i / HISTORY_LENGTH) ** 2) for i in range(HISTORY_LENGTH)}
-        stop, last_finite = Stop.FINISHED, theta.clone()
-        try:
-            for done, (evaluation, rule, stalled) in enumerate(self.steps(), start=1):
-                if not evaluation.finite:
-                    stop = Stop.DIVERGED
-                    theta.copy_(last_finite)
-                    break
-                stop, last_finite = Stop.STALLED if stalled else Stop.FINISHED, evaluation.theta
-                if rule:
-                    self.rules.append(rule.value)
-                if done in noted:
+        for evaluation in self.timed(self.steps(saved["objective"] if saved else None)):
+            if evaluation and not evaluation.finite:
+                state.stop = Stop.DIVERGED.value
+                objective.theta.copy_(state.last_finite)
+                break
+            if evaluation:
+                state.last_finite = evaluation.theta
+                if state.done in noted:
                     self.note(evaluation)
                 if progress:
-                    progress(done, total, float(evaluation.loss))
-        except BudgetSpent:
-            stop = Stop.BUDGET
-        seconds = perf_counter() - began - self.objective.compile_seconds - self.scoring_seconds
-        return Run(self.record(stop, seconds), self.field)
+                    progress(state.done, total, float(evaluation.loss))
+            if checkpoint and checkpoint.due:
+                checkpoint.save({"loop": vars(state), "objective": objective.state()})
+        return Run(self.record(), self.field)
 
-    def steps(self) -> Iterator[Outcome]:
-        spec, objective = self.spec, self.objective
-        adaptive = [remedy for remedy in spec.remedies if remedy.adapts]
-        for number, stage in enumerate(self.stages):
-            objective.pose(stage.problem, stage_points(spec, stage, self.field))
+    def timed(self, steps: Iterator[Evaluation | None]) -> Iterator[Evaluation | None]:
+        """Count the seconds of the steps, without compiling or what is done between them."""
+
+        def clock() -> float:
+            return perf_counter() - self.objective.compile_seconds
+
+        since = clock()
+        for evaluation in steps:
+            self.state.seconds += clock() - since
+            yield evaluation
+            since = clock()
+        self.state.seconds += clock() - since
+
+    def steps(self, saved: dict[str, Any] | None) -> Iterator[Evaluation | None]:
+        """Train, and pause wherever the state is whole: after a step, with its evaluation."""
+        spec, objective, state = self.spec, self.objective, self.state
+        while state.stage < len(self.stages):
+            stage = self.stages[state.stage]
+            Streams(spec.seed).seed_globally()
+            objective.pose(stage.problem, stage_points(spec, stage, self.field), stage.span[0])
+            if saved:
+                objective.restore(saved)
+                saved = None
             # Earlier stretches keep the weights they ended with; this one follows the training.
-            self.field.pieces.update({t: theta.clone() for t, theta in self.field.pieces.items()})
-            self.field.pieces[stage.span[0]] = objective.theta
-            states: list[dict[str, Any]] = [{} for _ in adaptive]
-            index = 0
-            for optimizer in spec.optimizers:
-                outcomes = optimizer.run(objective)
-                for _ in range(optimizer.length):
-                    views = []
-                    for remedy, state in zip(adaptive, states, strict=True):
-                        streams = Streams(spec.seed) / type(remedy).__name__ / number / index
-                        views.append((remedy, Step(index, stage, objective, streams, state)))
-                    # All points move first, since weights belong to points.
-                    for remedy, step in views:
-                        if points := remedy.points(step):
-                            objective.move(points)
-                    for remedy, step in views:
-                        if weights := remedy.weights(step):
-                            objective.reweigh(type(remedy), weights)
-                    outcome = next(outcomes)
-                    stalled = outcome.stalled and not adaptive
-                    yield outcome._replace(stalled=stalled)
-                    index += 1
-                    if stalled:
-                        break
+            state.pieces = {t: theta.clone() for t, theta in state.pieces.items()}
+            state.pieces[stage.span[0]] = objective.theta
+            # Each stage may use its share of the budget, and what earlier ones left.
+            objective.budget = (spec.max_evaluations or inf) * (state.stage + 1) / len(self.stages)
+            try:
+                while state.optimizer < len(spec.optimizers):
+                    yield from self.optimize()
+                    state.optimizer, state.call = state.optimizer + 1, 0
+                    state.memory, state.stalled_at = {}, None
+            except BudgetSpent:
+                state.stop = Stop.BUDGET.value
+            state.stage, state.optimizer, state.call, state.index = state.stage + 1, 0, 0, 0
+            state.memory, state.remedies, state.stalled_at, state.within_call = {}, {}, None, False
+
+    def optimize(self) -> Iterator[Evaluation | None]:
+        objective, state = self.objective, self.state
+        optimizer = self.spec.optimizers[state.optimizer]
+        run = optimizer.run
+        if isinstance(optimizer, Adam):
+            run = partial(run, bend=self.bend, other=self.optimizer_of_remedy())
+        outcomes = run(objective, state.memory)
+        while state.call < optimizer.length and (self.adaptive or state.stalled_at is None):
+            if not state.within_call:
+                self.adapt()
+            if state.stalled_at == objective.version:
+                # Only a remedy can get the run moving again.
+                outcome: Outcome | None = Outcome(objective.evaluate(), stalled=True)
+            else:
+                outcome = next(outcomes)
+            state.within_call = outcome is None
+            if outcome:
+                self.count(outcome)
+                state.call = optimizer.length if outcome.converged else state.call + 1
+            yield outcome and outcome.evaluation
+
+    def count(self, outcome: Outcome) -> None:
+        state = self.state
+        state.index, state.done = state.index + 1, state.done + 1
+        state.stalled_at = self.objective.version if outcome.stalled else None
+        stalled = outcome.stalled and not self.adaptive
+        stop = Stop.CONVERGED if outcome.converged else Stop.STALLED if stalled else Stop.FINISHED
+        state.stop = stop.value
+        if outcome.rule:
+            state.rules.append(outcome.rule.value)
+
+    def adapt(self) -> None:
+        objective, state = self.objective, self.state
+        stage, self.views = self.stages[state.stage], []
+        if objective.loss.foreign:
+            (Streams(self.spec.seed) / state.done).seed_globally()
+        for remedy in self.hooked:
+            name = type(remedy).__name__
+            streams = Streams(self.spec.seed) / name / state.stage / state.index
+            own = state.remedies.setdefault(name, {})
+            self.views.append((remedy, Step(state.index, stage, objective, streams, own)))
+        # All points move first, since weights belong to points.
+        for remedy, step in self.views:
+            if (points := remedy.points(step)) is not None:
+                with _answer_of(remedy.points, points):
+                    if "initial" in points and points["initial"].shape[1:] == (2,):
+                        rows = initial_rows(points["initial"], stage, self.field)
+                        points = points | {"initial": rows}
+                    objective.move(points)
+        for remedy, step in self.views:
+            if (weights := remedy.weights(step)) is not None:
+                with _answer_of(remedy.weights, weights):
+                    objective.reweigh(type(remedy).__name__, weights)
+
+    def bend(self, gradient: Tensor) -> Tensor:
+        for remedy, step in self.views:
+            bent = remedy.gradient(step, gradient)
+            if not (
+                isinstance(bent, Tensor)
+                and (bent.shape, bent.dtype) == (gradient.shape, gradient.dtype)
+            ):
+                raise InputError(
+                    f"{place_of(remedy.gradient)}: return a tensor like the gradient, of shape "
+                    f"{tuple(gradient.shape)} and {gradient.dtype}."
+                )
+            gradient = bent
+        return gradient
+
+    def optimizer_of_remedy(self) -> Any:
+        for remedy in self.spec.remedies:
+            if remedy.has("optimizer"):
+                return remedy.optimizer(self.objective.loss.split(self.objective.theta))
+        return None
 
     def note(self, evaluation: Evaluation) -> None:
-        began = perf_counter()
-        squares = evaluation.residuals["residual"].square().mean(-1)
-        profile = by_time(squares, self.objective.points["interior"][..., 1], TIME_BINS)
-        entry = {
-            "evaluations": self.objective.evaluations,
-            "loss": _short(evaluation.loss),
-            "rl2": _short(score(self.field, self.spec.problem, HISTORY_GRID).rl2),
-            "residual_by_time": [_short(value) for value in profile],
-        }
-        self.history.append(entry)
-        self.scoring_seconds += perf_counter() - began
+        times = self.objective.points["interior"][..., 1]
+        entry = history_entry(self.field, self.spec.problem, evaluation, times)
+        self.state.history.append({"evaluations": self.objective.evaluations, **entry})
 
-    def record(self, stop: Stop, seconds: float) -> RunRecord:
-        spec, objective = self.spec, self.objective
-        evaluations, objective.budget = objective.evaluations, inf
-        final = objective.evaluate()
-        objective.evaluations = evaluations
+    def record(self) -> RunRecord:
+        spec, objective, state = self.spec, self.objective, self.state
+        final = objective.final()
         self.note(final)
         coefficients = objective.loss.coefficients(objective.theta, objective.constants)
         unknowns = [spec.inverse.unknown] if spec.inverse else []
@@ -168,20 +240,26 @@ class _Training:
             spec=describe(spec),
             environment=self.machine.environment(),
             compiled=objective.compiled,
-            stop=stop if final.finite else Stop.DIVERGED,
+            stop=Stop(state.stop) if final.finite else Stop.DIVERGED,
             **score(self.field, spec.problem, spec.evaluation_grid)._asdict(),
             loss=float(final.loss),
             terms={name: float(r.square().mean()) for name, r in final.residuals.items()},
             estimates={name: float(coefficients[name]) for name in unknowns},
-            history=self.history,
-            rules=[(rule, len(list(calls))) for rule, calls in groupby(self.rules)],
+            history=state.history,
+            rules=[(rule, len(list(calls))) for rule, calls in groupby(state.rules)],
             parameters=objective.theta.numel(),
-            evaluations=evaluations,
-            train_seconds=seconds,
+            evaluations=objective.evaluations,
+            train_seconds=state.seconds,
             compile_seconds=objective.compile_seconds,
         )
 
 
-def _short(value: float | Tensor) -> float:
-    """Four digits: enough for a plot, and a fraction of the size."""
-    return float(f"{value:.4g}")
+@contextmanager
+def _answer_of(hook: Callable[..., Any], answer: Any) -> Iterator[None]:
+    """Name the hook whose answer is refused."""
+    try:
+        if not isinstance(answer, dict):
+            raise InputError(f"Return a dict by name, or None, not a {type(answer).__name__}.")
+        yield
+    except InputError as error:
+        raise InputError(f"{place_of(hook) or hook.__qualname__}: {error}") from error

@@ -1,6 +1,6 @@
 """The terms of a physics-informed loss, as a pure function of one parameter vector."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from math import prod
 
@@ -8,12 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from pinncheck.calculus import Field, Jet
+from pinncheck.errors import InputError
 from pinncheck.models import Model
 from pinncheck.problems import Problem
-from pinncheck.streams import Streams
+from pinncheck.streams import Streams, global_generators_kept
 from pinncheck.training.points import Points
-from pinncheck.training.remedy import Term
-from pinncheck.training.spec import LossWeights, RunSpec
+from pinncheck.training.remedy import Remedy, Term
+from pinncheck.training.spec import LossWeights, RunSpec, foreign_parts
+from pinncheck.usercode import place_of
 
 
 def problem_terms(
@@ -24,14 +26,18 @@ def problem_terms(
     for name in ("initial", "data"):
         if name in points:
             # A window's first output is the one at the point itself.
-            found[name] = {name: jets[name].value[..., :1] - points[name][..., 2:]}
-    found["initial"] |= problem.start(jets["initial"])
+            found[name] = {name: jets[name].value[..., :1] - points[name][..., 2:3]}
+    if points["initial"].shape[-1] > 3:
+        handed_on = points["initial"][..., 3:]
+        found["initial"]["initial.velocity"] = jets["initial"].dt[..., :1] - handed_on
+    else:
+        found["initial"] |= problem.start(jets["initial"])
     if "boundary" in jets:
         ends = jets["boundary"]
         left, right = ends.select(lambda a: a[:, 0]), ends.select(lambda a: a[:, 1])
         found["boundary"] = problem.boundary(left, right)
     return {
-        name: Term(on, values, getattr(weights, name.partition(".")[0]))
+        name: Term(on, values, getattr(weights, "residual" if on == "interior" else on))
         for on, named in found.items()
         for name, values in named.items()
     }
@@ -51,23 +57,49 @@ def sample(field: Field, model: Model, points: Points) -> dict[str, Jet]:
     return {name: everywhere.select(partial(part, index)) for index, name in enumerate(points)}
 
 
+def sample_apart(field: Field, model: Model, points: Points) -> dict[str, Jet]:
+    """The same jets, each of which is computed only if a term that is used needs it."""
+    windows = {name: model.windows(where[..., :2]) for name, where in points.items()}
+    return {name: Jet.of(field, where, model.convention) for name, where in windows.items()}
+
+
+Sampler = Callable[[Field, Model, Points], dict[str, Jet]]
+
+
 class Loss:
     """A spec's network and terms. All trained numbers lie in one vector, `theta`."""
 
     def __init__(self, spec: RunSpec, device: torch.device | str = "cpu") -> None:
-        self.spec = spec
-        self.network = _assemble(spec).to(device, spec.dtype)
-        self.shapes = {name: weight.shape for name, weight in self.network.named_parameters()}
-        self.buffers = dict(self.network.named_buffers())
-        weights = nn.utils.parameters_to_vector(self.network.parameters()).detach()
+        self.spec = spec.blind()
+        self.foreign = any(foreign_parts(spec))
+        """Whether users' code takes part, which is checked where ours is tested."""
+        methods = {"interior": "residual", "initial": "start", "boundary": "boundary"}
+        self.places = {on: place_of(getattr(spec.problem, name)) for on, name in methods.items()}
+        """Where a user's problem states the terms on each point set."""
+        self.network = _assemble(self.spec).to(device, spec.dtype)
+        every = dict(self.network.named_parameters())
+        trained = {name: weight for name, weight in every.items() if weight.requires_grad}
+        if not trained:
+            raise InputError("The network has no parameters to train.")
+        self.shapes = {name: weight.shape for name, weight in trained.items()}
+        frozen = {name: weight.detach() for name, weight in every.items() if name not in trained}
+        self.buffers = dict(self.network.named_buffers()) | frozen
+        weights = torch.cat([weight.detach().flatten() for weight in trained.values()])
         self.start = torch.cat([weights, weights.new_zeros(1)]) if spec.inverse else weights
 
-    def constants(self, problem: Problem) -> list[Tensor]:
-        """What varies between runs without being trained, and so must not be compiled in."""
+    def constants(self, problem: Problem, start: float = 0.0) -> list[Tensor]:
+        """What varies between runs without being trained, and so must not be compiled in.
+
+        A layer learns when its stretch of time starts through a buffer named `stage_start`.
+        """
         known = problem.coefficients
         if inverse := self.spec.inverse:
             known[inverse.unknown] = inverse.guess
-        return [*map(self.start.new_tensor, known.values()), *self.buffers.values()]
+        buffers = [
+            torch.full_like(buffer, start) if name.endswith("stage_start") else buffer
+            for name, buffer in self.buffers.items()
+        ]
+        return [*map(self.start.new_tensor, known.values()), *buffers]
 
     def coefficients(self, theta: Tensor, constants: list[Tensor]) -> dict[str, Tensor]:
         values = dict(zip(self.spec.problem.coefficients, constants, strict=False))
@@ -75,26 +107,41 @@ class Loss:
             values[inverse.unknown] = values[inverse.unknown] * theta[-1].exp()
         return values
 
+    def split(self, theta: Tensor) -> list[Tensor]:
+        """Views of `theta` in the shapes of the network's parameters, then of any unknown."""
+        shapes = [*self.shapes.values(), *([torch.Size([1])] if self.spec.inverse else [])]
+        pieces = theta.split([shape.numel() for shape in shapes])
+        return [piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True)]
+
     def field(self, theta: Tensor, constants: list[Tensor]) -> Field:
         """The network at `theta`, as a map of windows."""
-        sizes = [shape.numel() for shape in self.shapes.values()]
-        pieces = zip(self.shapes.items(), theta[: sum(sizes)].split(sizes), strict=True)
-        state = {name: piece.view(shape) for (name, shape), piece in pieces}
+        state = dict(zip(self.shapes, self.split(theta), strict=False))
         state |= zip(self.buffers, constants[len(self.spec.problem.coefficients) :], strict=True)
         return lambda windows: torch.func.functional_call(self.network, state, windows)
 
-    def terms(self, theta: Tensor, constants: list[Tensor], points: Points) -> dict[str, Term]:
+    def drafts(
+        self, theta: Tensor, constants: list[Tensor], points: Points, sampler: Sampler = sample
+    ) -> Iterator[tuple[Remedy | None, dict[str, Term]]]:
+        """The problem's terms, and then the terms as each remedy leaves them."""
         spec = self.spec
         problem = spec.problem.with_tensors(self.coefficients(theta, constants))
-        jets = sample(self.field(theta, constants), spec.model, points)
+        jets = sampler(self.field(theta, constants), spec.model, points)
         terms = problem_terms(problem, jets, points, spec.weights)
+        yield None, terms
         for remedy in spec.remedies:
-            terms = remedy.terms(terms, jets)
-        return terms
+            terms = remedy.terms(dict(terms), jets, problem)
+            if not (isinstance(terms, dict) and terms):
+                raise InputError(f"{place_of(remedy.terms)}: return the terms, as a dict by name.")
+            yield remedy, terms
 
-    def predictor(self, theta: Tensor) -> Callable[[Tensor], Tensor]:
+    def terms(
+        self, theta: Tensor, constants: list[Tensor], points: Points, sampler: Sampler = sample
+    ) -> dict[str, Term]:
+        return list(self.drafts(theta, constants, points, sampler))[-1][1]
+
+    def predictor(self, theta: Tensor, start: float = 0.0) -> Field:
         """The prediction at `theta`: `(..., 2)` to `(..., 1)`, in the points' dtype and device."""
-        field = self.field(theta.detach().clone(), self.constants(self.spec.problem))
+        field = self.field(theta.detach().clone(), self.constants(self.spec.problem, start))
 
         def predict(points: Tensor) -> Tensor:
             batches = points.to(theta).reshape(-1, points.shape[-1]).split(4096)
@@ -106,9 +153,22 @@ class Loss:
 
 def _assemble(spec: RunSpec) -> nn.Module:
     streams, inputs, layers = Streams(spec.seed), 2, []
-    for remedy in spec.remedies:
-        layer = remedy.embedding(spec.problem, inputs, streams / type(remedy).__name__)
-        if layer is not None:
-            layers.append(layer)
-            inputs = layer(torch.zeros(1, inputs, dtype=torch.float64)).shape[-1]
-    return nn.Sequential(*layers, spec.model.build(streams / "model", inputs))
+    own = [(remedy, streams / type(remedy).__name__) for remedy in spec.remedies]
+    with global_generators_kept():
+        for remedy, its in own:
+            (its / "embedding").seed_globally()
+            if (layer := remedy.embedding(spec.problem, inputs, its)) is not None:
+                layers.append(_module(layer, remedy.embedding))
+                inputs = layer(torch.zeros(1, inputs, dtype=torch.float64)).shape[-1]
+        (streams / "model").seed_globally()
+        network: nn.Module = nn.Sequential(*layers, spec.model.build(streams / "model", inputs))
+        for remedy, its in own:
+            (its / "network").seed_globally()
+            network = _module(remedy.network(network, spec.problem, its), remedy.network)
+    return network
+
+
+def _module(made: object, hook: object) -> nn.Module:
+    if not isinstance(made, nn.Module):
+        raise InputError(f"{place_of(hook)}: return an nn.Module, not {type(made).__name__}.")
+    return made.double()

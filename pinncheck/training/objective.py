@@ -1,22 +1,24 @@
 """What an optimizer minimises: a loss on the current points, under the current weights."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, inf, isfinite
 from time import perf_counter
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from pinncheck.calculus.compiler import build_kernel
+from pinncheck.calculus.compiler import Kernel, build_kernel
+from pinncheck.errors import InputError
 from pinncheck.problems import Problem
+from pinncheck.training.checks import check_terms, rows_are_independent
+from pinncheck.training.chunks import Chunking
 from pinncheck.training.loss import Loss
-from pinncheck.training.points import Points
+from pinncheck.training.points import Points, count_of, require_points
 from pinncheck.training.remedy import Term
-
-CHUNK = {"cpu": 2_600, "cuda": 150_000}
-"""The most network evaluations in one chunk: what a CPU's cache, or a share of a GPU, holds."""
 
 
 class BudgetSpent(Exception):
@@ -43,115 +45,214 @@ class Evaluation:
         by_term = zip(self.rows, zip(*self.chunks, strict=True), strict=True)
         return {name: torch.cat(pieces)[:rows] for (name, rows), pieces in by_term}
 
+    def saved(self) -> list[Any]:
+        """Plain values, which `Evaluation(*saved)` turns back."""
+        return [self.theta, self.loss, self.gradient, self.chunks, self.rows]
+
 
 class Objective:
-    """Evaluates a loss in equal chunks, each with its share of every point set.
+    """Evaluates a loss in equal chunks, and counts the work against the run's budget.
 
-    One compiled graph serves all the chunks, and memory does not grow with their number.
+    An evaluation costs 1, or more in proportion if it has more points than the run began with.
     """
 
     def __init__(self, loss: Loss, *, compile: bool = True) -> None:
         self.loss = loss
         self.theta = loss.start.clone()
         self.budget = loss.spec.max_evaluations or inf
-        self.evaluations = 0
-        self.version = 0
-        """Counts the changes of points or weights."""
+        self.spent = 0.0
+        self.version = self.moves = 0
+        """Count the changes of points or weights, and of points alone."""
         self.compiled = compile
         self.compile_seconds = 0.0
-        self._shapes: dict[str, torch.Size] = {}
-        self._latest: Evaluation | None = None
+        self.latest: Evaluation | None = None
+        self._chunking: Chunking | None = None
+        self._kernel: Kernel | None = None
+        self._unit = 0
 
-    def pose(self, problem: Problem, points: Points) -> None:
-        """Start on a problem, with no remedy's weights."""
-        self.constants = self.loss.constants(problem)
+    @property
+    def evaluations(self) -> int:
+        return ceil(self.spent)
+
+    def pose(self, problem: Problem, points: Points, start: float = 0.0) -> None:
+        """Begin on a problem at the time `start`, with no remedy's weights."""
+        self.constants = self.loss.constants(problem, start)
         self.points: Points = {}
-        self._factors: dict[object, dict[str, Tensor]] = {}
+        self.latest = None
+        self._factors: dict[str, dict[str, Tensor]] = {}
+        self._unit = self._unit or count_of(points)
         self.move(points)
 
     def move(self, points: Points) -> None:
         """Replace the named point sets."""
-        self.points |= {name: where.to(self.theta) for name, where in points.items()}
-        count = _chunk_count(self.points, self.loss, CHUNK[self.theta.device.type])
-        # Padding repeats a real row, where the field is as finite as anywhere, with weight zero.
-        columns = [_split(where, count, where[:1]) for where in self.points.values()]
-        self._chunks = list(zip(*columns, strict=True))
-        shapes = {name: where.shape for name, where in self.points.items()}
-        if shapes != self._shapes:
-            self._shapes = shapes
-            self._prepare()
-        self._refresh()
+        require_points(points, like=self.points)
+        moved = self.points | {name: at.detach().to(self.theta) for name, at in points.items()}
+        if _same(moved, self.points):
+            return
+        self.points, self.moves = moved, self.moves + 1
+        if not (self._chunking and self._chunking.serves(moved)):
+            self._lay_out()
+        assert self._chunking
+        self._chunks = self._chunking.of_points(moved)
+        self.rows = [(name, len(moved[term.on])) for name, term in self.layout.items()]
+        self._changed()
 
-    def reweigh(self, owner: object, factors: dict[str, Tensor]) -> None:
+    def reweigh(self, owner: str, factors: dict[str, Tensor]) -> None:
         """Replace `owner`'s factors. Those of different owners multiply."""
-        self._factors[owner] = {name: f.detach().to(self.theta) for name, f in factors.items()}
-        self._refresh()
+        fitted = {name: self._fitted(name, factor) for name, factor in factors.items()}
+        before = self._factors.get(owner)
+        # A change costs L-BFGS a curvature pair, so a remedy that changes nothing must make none.
+        if _same(fitted, before) if before else all((f == 1).all() for f in fitted.values()):
+            return
+        self._factors[owner] = fitted
+        self._changed()
 
     def evaluate(self) -> Evaluation:
         """The loss at `self.theta`. Asking again at the same point is free."""
-        if self._latest is None or not torch.equal(self._latest.theta, self.theta):
-            self._latest = self._run(self._weights)
-        return self._latest
+        if not (self._current and self.latest and torch.equal(self.latest.theta, self.theta)):
+            self._chunk_weights = self._chunk_weights or self._spread(self.weights())
+            self.latest, self._current = self._run(self._chunk_weights), True
+        return self.latest
 
     def gradient_of(self, names: Iterable[str]) -> Tensor:
         """The gradient of the sum of these terms' mean squares, with no weights."""
-        chosen = set(names)
-        factors = {name: float(name in chosen) for name in self.layout}
-        return self._run(self._spread(factors)).gradient
+        chosen = {self._known(name) for name in names}
+        weights = {name: self._mean(name) * (name in chosen) for name in self.layout}
+        return self._run(self._spread(weights)).gradient
 
     def terms(self, theta: Tensor, points: Points | None = None) -> dict[str, Term]:
         """The terms, uncompiled and differentiable in `theta`, with any point sets replaced."""
-        self.spend()
-        others = {name: where.to(theta) for name, where in (points or {}).items()}
-        return self.loss.terms(theta, self.constants, self.points | others)
+        require_points(points or {}, like=self.points)
+        where = self.points | {name: at.to(theta) for name, at in (points or {}).items()}
+        self.spend(where)
+        return self.loss.terms(theta, self.constants, where)
 
-    def spend(self) -> None:
-        if self.evaluations >= self.budget:
-            raise BudgetSpent
-        self.evaluations += 1
-
-    def _prepare(self) -> None:
-        began = perf_counter()
-        names, constants = list(self.points), len(self.constants)
-
-        def terms(theta: Tensor, *data: Tensor) -> dict[str, Term]:
-            points = dict(zip(names, data[constants:], strict=True))
-            return self.loss.terms(theta, list(data[:constants]), points)
-
-        inputs = [self.theta, *self.constants, *self._chunks[0]]
-        self.layout = terms(*inputs)
-        self._rows = [(name, len(self.points[term.on])) for name, term in self.layout.items()]
-        self._kernel = build_kernel(
-            lambda *tensors: [term.values for term in terms(*tensors).values()],
-            inputs,
-            [self.theta.new_ones(term.values.shape) for term in self.layout.values()],
-            compile=self.compiled,
-        )
-        self.compiled = self._kernel.compiled
-        self.compile_seconds += perf_counter() - began
-
-    def _refresh(self) -> None:
+    def weights(self) -> dict[str, Tensor]:
+        """The weight on each squared residual, with the 1/N of the mean."""
         factors: dict[str, Tensor | float] = {name: t.weight for name, t in self.layout.items()}
         for owned in self._factors.values():
             for name, factor in owned.items():
                 factors[name] = factors[name] * factor
-        self._weights = self._spread(factors)
-        self._latest = None
+        return {name: self._mean(name).mul_(factor) for name, factor in factors.items()}
+
+    def spend(self, points: Points | None = None) -> None:
+        cost = max(1, count_of(points or self.points) / self._unit)
+        if self.spent + cost > self.budget:
+            raise BudgetSpent
+        self.spent += cost
+
+    def values(self, theta: Tensor, *data: Tensor) -> list[Tensor]:
+        """The terms' values, as a function of `theta`, the constants and the point sets."""
+        split = len(self.constants)
+        points = dict(zip(self.points, data[split:], strict=True))
+        return [term.values for term in self.loss.terms(theta, list(data[:split]), points).values()]
+
+    def inputs(self) -> list[Tensor]:
+        """What `values` takes for the first chunk."""
+        return [self.theta, *self.constants, *self._chunks[0]]
+
+    def traceable(self) -> bool:
+        if not self.loss.foreign:
+            return True
+        from pinncheck.calculus.tracing import traces_faithfully
+
+        return traces_faithfully(self.values, self.inputs())
+
+    @property
+    def rows_interact(self) -> bool:
+        return bool(self._chunking and self._chunking.whole)
+
+    def remember(self, evaluation: Evaluation) -> None:
+        """Keep for remedies what an optimizer has evaluated by other means."""
+        self.latest, self._current = evaluation, False
+
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        began = perf_counter()
+        yield
+        self.compile_seconds += perf_counter() - began
+
+    def final(self) -> Evaluation:
+        """An evaluation for the record: outside the budget, and not worth compiling for."""
+        kept = self.spent, self.budget, self.compiled
+        self.budget, self.compiled = inf, self.compiled and bool(self._kernel)
+        evaluation = self.evaluate()
+        self.spent, self.budget, self.compiled = kept
+        return evaluation
+
+    def state(self) -> dict[str, Any]:
+        plain = "theta", "points", "spent", "version", "moves", "_factors", "_current"
+        latest = self.latest and self.latest.saved()
+        return {"latest": latest, **{name: getattr(self, name) for name in plain}}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take up `state()` again, once the same stage has been posed."""
+        self.move(state["points"])
+        self.theta.copy_(state.pop("theta"))
+        latest = state.pop("latest")
+        vars(self).update(state, latest=latest and Evaluation(*latest))
+
+    def _lay_out(self) -> None:
+        with self.compiling():
+            arguments = self.loss, self.constants, self.points
+            whole = False
+            if self.loss.foreign:
+                check_terms(*arguments)
+                whole = not rows_are_independent(*arguments)
+            if whole and self._chunking:
+                # Such a loss would be compiled again for each number of points.
+                self.compiled = False
+            self._chunking, self._kernel = Chunking.fitting(self.points, self.loss, whole), None
+            first = dict(zip(self.points, self._chunking.of_points(self.points)[0], strict=True))
+            self.layout = self.loss.terms(self.theta, self.constants, first)
+
+    def _changed(self) -> None:
+        self._chunk_weights: list[tuple[Tensor, ...]] = []
+        self._current = False
         self.version += 1
 
-    def _spread(
-        self, factors: "dict[str, Tensor | float] | dict[str, float]"
-    ) -> list[tuple[Tensor, ...]]:
-        """Each chunk's weight on each squared residual, with the 1/N of the mean."""
-        columns = []
-        for name, rows in self._rows:
-            shape = torch.Size([rows, *self.layout[name].values.shape[1:]])
-            weights = self.theta.new_full(shape, 1 / shape.numel()).mul_(factors[name])
-            columns.append(_split(weights, len(self._chunks), self.theta.new_zeros(1)))
-        return list(zip(*columns, strict=True))
+    def _known(self, name: str) -> str:
+        if name not in self.layout:
+            raise InputError(f"The loss has no term {name!r}. It has: {', '.join(self.layout)}.")
+        return name
+
+    def shape(self, name: str) -> torch.Size:
+        on, values, _ = self.layout[self._known(name)]
+        return torch.Size([len(self.points[on]), *values.shape[1:]])
+
+    def _mean(self, name: str) -> Tensor:
+        shape = self.shape(name)
+        return self.theta.new_full(shape, 1 / shape.numel())
+
+    def _fitted(self, name: str, factor: Tensor | float) -> Tensor:
+        """A factor's axes are the term's first ones, so `(rows,)` means one for each row."""
+        shape, fitted = self.shape(name), torch.as_tensor(factor, dtype=self.theta.dtype).detach()
+        pairs = zip(fitted.shape, shape, strict=False)
+        if fitted.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in pairs):
+            raise InputError(
+                f"The weights of {name!r} have shape {tuple(fitted.shape)}, "
+                f"but its values have shape {tuple(shape)}."
+            )
+        if (fitted < 0).any():
+            raise InputError(f"A weight of {name!r} is negative.")
+        return fitted.to(self.theta, copy=True)[(..., *[None] * (len(shape) - fitted.ndim))]
+
+    def _spread(self, weights: dict[str, Tensor]) -> list[tuple[Tensor, ...]]:
+        assert self._chunking
+        on = [term.on for term in self.layout.values()]
+        return self._chunking.of_weights(zip(on, weights.values(), strict=True), len(self._chunks))
 
     def _run(self, weights: list[tuple[Tensor, ...]]) -> Evaluation:
         self.spend()
+        if not self._kernel:
+            with self.compiling():
+                self._kernel = build_kernel(
+                    self.values,
+                    self.inputs(),
+                    [torch.ones_like(term.values) for term in self.layout.values()],
+                    compile=self.compiled and self.traceable(),
+                )
+            self.compiled = self._kernel.compiled
         results = (
             self._kernel.run(self.theta, *self.constants, *points, *chunk_weights)
             for points, chunk_weights in zip(self._chunks, weights, strict=True)
@@ -162,27 +263,8 @@ class Objective:
             loss += more_loss
             gradient += more_gradient
             chunks.append(residuals)
-        return Evaluation(self.theta.clone(), loss, gradient, chunks, self._rows)
+        return Evaluation(self.theta.clone(), loss, gradient, chunks, self.rows)
 
 
-def _chunk_count(points: Points, loss: Loss, limit: int) -> int:
-    """The number of chunks that wastes least on padding and on calls."""
-    steps = loss.spec.model.windows(loss.start.new_zeros(2)).shape[0]
-    sets = [(len(where), where[0, ..., 0].numel() * steps) for where in points.values()]
-
-    def size(count: int) -> int:
-        return sum(ceil(rows / count) * per_row for rows, per_row in sets)
-
-    most = max(rows for rows, _ in sets)
-    limit = max(limit, size(len(points["interior"])))
-    fewest = next(count for count in range(1, most + 1) if size(count) <= limit)
-    call = limit // 10
-    return min(range(fewest, 2 * fewest + 1), key=lambda count: count * (size(count) + call))
-
-
-def _split(rows: Tensor, count: int, filler: Tensor) -> list[Tensor]:
-    """`count` equal, separately allocated pieces: compiled code assumes aligned memory."""
-    if count == 1:
-        return [rows.contiguous()]
-    padded = torch.cat([rows, filler.expand(-len(rows) % count, *rows.shape[1:])])
-    return [piece.clone() for piece in padded.chunk(count)]
+def _same(first: dict[str, Tensor], second: dict[str, Tensor]) -> bool:
+    return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)

@@ -1,10 +1,10 @@
 """torch's Adam and L-BFGS, stepped one call at a time and asked why they stopped."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import torch
 from torch import Tensor
@@ -30,6 +30,10 @@ class Outcome(NamedTuple):
     evaluation: Evaluation
     rule: Rule | None = None
     stalled: bool = False
+    converged: bool = False
+
+
+Memory = dict[str, Any]
 
 
 class Minimand(Protocol):
@@ -43,20 +47,27 @@ class Minimand(Protocol):
 
 @dataclass(frozen=True)
 class Optimizer(ABC):
+    first_order: ClassVar[bool] = False
+    """Whether it follows any gradient that it is given, with no search along it."""
+
     @property
     @abstractmethod
     def length(self) -> int:
         """How many steps the loop takes."""
 
     @abstractmethod
-    def run(self, objective: Minimand) -> Iterator[Outcome]:
-        """Take one step each time the iterator advances."""
+    def run(self, objective: Any, memory: Memory | None = None) -> Iterator[Outcome | None]:
+        """Take one step each time the iterator advances, or part of one and yield None.
+
+        Whenever it yields, `memory` holds all that a new `run` needs to continue from there.
+        """
 
 
 @dataclass(frozen=True)
 class Adam(Optimizer):
     """Full-batch Adam, whose rate falls smoothly by `decay` every `decay_steps`."""
 
+    first_order = True
     steps: int
     rate: float = 1e-3
     decay: float = 1.0
@@ -70,14 +81,68 @@ class Adam(Optimizer):
     def length(self) -> int:
         return self.steps
 
-    def run(self, objective: Minimand) -> Iterator[Outcome]:
-        adam = torch.optim.Adam([objective.theta], fused=True)
-        for step in range(self.steps):
+    def run(
+        self,
+        objective: Minimand,
+        memory: Memory | None = None,
+        bend: Callable[[Tensor], Tensor] = lambda gradient: gradient,
+        other: torch.optim.Optimizer | None = None,
+    ) -> Iterator[Outcome]:
+        """`bend` changes each gradient. `other` steps in Adam's place, on views of `theta`."""
+        state = {} if memory is None else memory
+        if other and "other" in state:
+            other.load_state_dict(state["other"])
+        for step in range(state.get("steps", 0), self.steps):
             evaluation = objective.evaluate()
-            objective.theta.grad = evaluation.gradient
-            adam.param_groups[0]["lr"] = self.rate * self.decay ** (step / self.decay_steps)
-            adam.step()
+            gradient = bend(evaluation.gradient)
+            if other:
+                _step_views(other, objective.theta, gradient)
+                state["other"] = other.state_dict()
+            else:
+                rate = self.rate * self.decay ** (step / self.decay_steps)
+                _step_adam(state, objective.theta, gradient, rate)
+            state["steps"] = step + 1
             yield Outcome(evaluation)
+
+
+def _step_adam(state: Memory, theta: Tensor, gradient: Tensor, rate: float) -> None:
+    """The kernel of `torch.optim.Adam(fused=True)`, whose wrapper costs ten times as much."""
+    if "moments" not in state:
+        state["moments"] = [torch.zeros_like(theta), torch.zeros_like(theta)]
+        state["count"] = torch.zeros((), device=theta.device, dtype=torch.float32)
+    (first, second), count = state["moments"], state["count"].add_(1)
+    defaults: Memory = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0.0, "eps": 1e-8}
+    tensors = [theta], [gradient.contiguous()], [first], [second], [], [count]
+    torch._fused_adam_(*tensors, lr=rate, amsgrad=False, maximize=False, **defaults)
+
+
+def _step_views(optimizer: torch.optim.Optimizer, theta: Tensor, gradient: Tensor) -> None:
+    for group in optimizer.param_groups:
+        for view in group["params"]:
+            start = view.storage_offset() - theta.storage_offset()
+            view.grad = gradient[start : start + view.numel()].view_as(view).clone()
+    optimizer.step()
+
+
+class Search:
+    """Evaluates a line search's points, and leaves `theta` at the best if the budget runs out."""
+
+    def __init__(self, objective: Minimand, loss: float | None = None) -> None:
+        self.objective, self.best, self.lowest = objective, objective.theta.clone(), loss
+
+    def evaluate(self) -> Evaluation:
+        evaluation = self.objective.evaluate()
+        loss = float(evaluation.loss)
+        if self.lowest is None or loss < self.lowest:
+            self.best, self.lowest = evaluation.theta, loss
+        return evaluation
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is BudgetSpent:
+            self.objective.theta.copy_(self.best)
 
 
 @dataclass(frozen=True)
@@ -100,7 +165,7 @@ class LBFGS(Optimizer):
     def length(self) -> int:
         return self.calls
 
-    def run(self, objective: Minimand) -> Iterator[Outcome]:
+    def run(self, objective: Minimand, memory: Memory | None = None) -> Iterator[Outcome | None]:
         lbfgs = torch.optim.LBFGS(
             [objective.theta],
             max_iter=self.iterations,
@@ -109,37 +174,30 @@ class LBFGS(Optimizer):
             tolerance_grad=self.tolerance_grad,
             line_search_fn="strong_wolfe",
         )
-        state, version = lbfgs.state[objective.theta], objective.version
-        for _ in range(self.calls):
-            if version != objective.version and "prev_flat_grad" in state:
+        state = lbfgs.state[objective.theta] = {} if memory is None else memory
+        for call in range(state.get("calls", 0), self.calls):
+            if "prev_flat_grad" in state and state["version"] != objective.version:
                 # The loss changed, so the last step's change of gradient is not curvature.
                 # Making it zero has torch drop that one pair and keep the rest of its history.
                 state["prev_flat_grad"] = objective.evaluate().gradient.clone()
-            version = objective.version
+            state["version"], state["calls"] = objective.version, call + 1
             yield _call(lbfgs, objective)
 
 
 def _call(lbfgs: torch.optim.LBFGS, objective: Minimand) -> Outcome:
     theta = objective.theta
-    state, best = lbfgs.state[theta], objective.evaluate()
+    state = lbfgs.state[theta]
     before, counts = _memory(theta, state), (state.get("n_iter", 0), state.get("func_evals", 0))
+    with Search(objective) as search:
 
-    def closure() -> Tensor:
-        nonlocal best
-        evaluation = objective.evaluate()
-        if evaluation.loss < best.loss:
-            best = evaluation
-        theta.grad = evaluation.gradient
-        return evaluation.loss
+        def closure() -> Tensor:
+            evaluation = search.evaluate()
+            theta.grad = evaluation.gradient
+            return evaluation.loss
 
-    try:
         lbfgs.step(closure)
         # The next call starts by evaluating this point, so it costs nothing extra.
         end = objective.evaluate()
-    except BudgetSpent:
-        # `theta` is at a trial point of the line search, which may be far worse.
-        theta.copy_(best.theta)
-        raise
     rule = _rule(lbfgs, end, state["n_iter"] - counts[0], state["func_evals"] - counts[1])
     stalled = all(map(torch.equal, before, _memory(theta, state)))
     return Outcome(end, rule, stalled)

@@ -13,7 +13,8 @@ Points = dict[str, Tensor]
 """Point sets by name, in FP64. Rows (the first axis) never depend on each other.
 
 `interior` is `(rows, ..., 2)`; `boundary` is `(rows, 2, 2)`, the left end and then the right;
-`initial` and `data` are `(rows, 3)`, with the value to match after x and t.
+`initial` and `data` are `(rows, 3)`, with the value to match after x and t, and after that any
+velocity that an earlier stretch of time hands on.
 """
 
 Span = tuple[float, float]
@@ -58,6 +59,23 @@ class Scatter:
     def draw(self, problem: Problem, span: Span, streams: Streams) -> Points:
         interior = uniform_points(problem, span, self.interior, streams)
         return _with_edges(problem, span, interior, self.initial, self.boundary, closed=True)
+
+
+def count_of(points: Points) -> int:
+    return sum(where.numel() // where.shape[-1] for where in points.values())
+
+
+def require_points(points: Points, like: Points) -> None:
+    """Refuse sets that are empty, or not laid out like those that they replace."""
+    for name, where in points.items():
+        if not (isinstance(where, Tensor) and where.is_floating_point()):
+            raise InputError(f"The points {name!r} must be a floating-point tensor.")
+        shape, old = tuple(where.shape), tuple(like[name].shape) if name in like else ("rows", 2)
+        edge = -2 if name == "boundary" else -1
+        if len(shape) < 1 - edge or (name in like and shape[edge:] != old[edge:]):
+            raise InputError(f"The points {name!r} have shape {shape}, but must be like {old}.")
+        if not where.numel():
+            raise InputError(f"{name!r} has no points, so the mean of its terms would be NaN.")
 
 
 def uniform_points(problem: Problem, span: Span, count: int, streams: Streams) -> Tensor:

@@ -1,12 +1,12 @@
 """What a run leaves behind: measurements, and no verdict."""
 
-import json
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from math import inf, isfinite
 from typing import Any, Self
 
 from pinncheck.errors import InputError
+from pinncheck.files import strict_json
 
 FORMAT = 1
 
@@ -18,6 +18,8 @@ class Stop(StrEnum):
     """It took all its steps."""
     STALLED = "stalled"
     """L-BFGS reached a point that further calls would not have left."""
+    CONVERGED = "converged"
+    """The loss on fresh points stopped falling."""
     BUDGET = "budget"
     """It used its `max_evaluations`."""
     DIVERGED = "diverged"
@@ -47,8 +49,7 @@ class RunRecord:
 
     def to_json(self) -> dict[str, Any]:
         """Strict JSON values, in which a number that is not finite is null."""
-        loose = json.dumps({"format": FORMAT, **asdict(self)})
-        return json.loads(loose, parse_constant=lambda _: None)
+        return strict_json({"format": FORMAT, **asdict(self)})
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> Self:

@@ -1,8 +1,9 @@
 """The hooks through which a remedy changes the one training loop."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from pinncheck.calculus import Jet
@@ -12,7 +13,7 @@ from pinncheck.training.points import Points, Span
 from pinncheck.training.spec import RunSpec
 
 if TYPE_CHECKING:
-    from pinncheck.training.objective import Objective
+    from pinncheck.training.step import Step
 
 
 class Term(NamedTuple):
@@ -32,27 +33,15 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Step:
-    """What a remedy sees before an Adam step or an L-BFGS call. Each stage starts afresh."""
-
-    index: int
-    stage: Stage
-    objective: "Objective"
-    streams: Streams
-    """This remedy's own, and new at each step."""
-    state: dict[str, Any]
-    """Where this remedy keeps what it must remember, since its settings are frozen."""
-
-
-@dataclass(frozen=True)
 class Remedy:
     """Frozen settings with optional hooks. A recipe is a tuple of remedies.
 
-    Points and weights change only between steps, never inside a line search.
+    Every problem that a hook is given is blind: it has no solution. Points and weights change only
+    between steps, never inside a line search.
     """
 
     def configure(self, spec: RunSpec) -> RunSpec:
-        """Change the spec, such as its precision or optimizers. Doing so twice changes no more."""
+        """Change the model, points, weights, optimizers or precision, the same way each time."""
         return spec
 
     def check(self, spec: RunSpec) -> None:
@@ -62,24 +51,36 @@ class Remedy:
         """A map from `(..., inputs)` to the features that the model sees in their place."""
         return None
 
+    def network(self, network: nn.Module, problem: Problem, streams: Streams) -> nn.Module:
+        """Wrap or replace the whole network, which maps `(..., 2)` to `(..., 1)`."""
+        return network
+
     def stages(self, stages: list[Stage]) -> list[Stage]:
         """Split training into stages. Weights carry over from each to the next."""
         return stages
 
-    def terms(self, terms: dict[str, Term], jets: dict[str, Jet]) -> dict[str, Term]:
-        """Add or rewrite terms of the loss, given the field on each point set. This is traced."""
+    def terms(
+        self, terms: dict[str, Term], jets: dict[str, Jet], problem: Problem
+    ) -> dict[str, Term]:
+        """Add, drop or rewrite terms of the loss, given the field on each point set."""
         return terms
 
-    def points(self, step: Step) -> Points | None:
+    def points(self, step: "Step") -> Points | None:
         """Replace some point sets."""
         return None
 
-    def weights(self, step: Step) -> dict[str, Tensor] | None:
+    def weights(self, step: "Step") -> dict[str, Tensor] | None:
         """Replace this remedy's nonnegative factors on the named terms' squared residuals."""
         return None
 
-    @property
-    def adapts(self) -> bool:
-        """Whether the loss may change between steps."""
-        kind = type(self)
-        return kind.points is not Remedy.points or kind.weights is not Remedy.weights
+    def gradient(self, step: "Step", gradient: Tensor) -> Tensor:
+        """Replace the flat gradient of an Adam step. A line search needs the true one."""
+        return gradient
+
+    def optimizer(self, parameters: list[Tensor]) -> torch.optim.Optimizer | None:
+        """An optimizer of these tensors, shaped as in the network, to take Adam's steps."""
+        return None
+
+    def has(self, *hooks: str) -> bool:
+        """Whether this remedy defines any of these hooks."""
+        return any(getattr(type(self), hook) is not getattr(Remedy, hook) for hook in hooks)

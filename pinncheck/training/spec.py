@@ -1,14 +1,19 @@
 """Everything that determines a run."""
 
-from dataclasses import dataclass, fields, is_dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, is_dataclass, replace
+from inspect import isclass, isfunction
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import torch
 
 from pinncheck.errors import IncompatibleRemedy, InputError, require_at_least, require_choice
 from pinncheck.models import Model
 from pinncheck.problems import Problem
-from pinncheck.training.points import Grid, Scatter
+from pinncheck.problems.blind import Blind
+from pinncheck.streams import Streams
+from pinncheck.training.points import Grid, Scatter, count_of
+from pinncheck.usercode import place_of
 
 if TYPE_CHECKING:
     from pinncheck.training.optimizers import Optimizer
@@ -72,6 +77,8 @@ class RunSpec:
         require_at_least(2, self, "evaluation_grid")
         if not self.optimizers:
             raise InputError("RunSpec: give at least one optimizer.")
+        for name in ("optimizers", "remedies"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
         if self.max_evaluations is not None:
             require_at_least(1, self, "max_evaluations")
         if self.inverse:
@@ -84,24 +91,92 @@ class RunSpec:
     def has(self, *kinds: type["Remedy"]) -> bool:
         return any(isinstance(remedy, kinds) for remedy in self.remedies)
 
+    def blind(self) -> Self:
+        """What training and remedies may know: nothing of how the run will be scored."""
+        if isinstance(self.problem, Blind):
+            return self
+        return replace(self, problem=Blind(self.problem), evaluation_grid=2)
+
     def resolved(self) -> "RunSpec":
         """The spec once every remedy has configured it. Conflicts raise here."""
-        kinds = [type(remedy).__name__ for remedy in self.remedies]
-        if repeated := next((kind for kind in kinds if kinds.count(kind) > 1), None):
-            raise IncompatibleRemedy(f"{repeated} is in the recipe twice. Keep one.")
-        spec = self
-        for remedy in self.remedies:
+        before = spec = self.blind()
+        done: list[Remedy] = []
+        # A remedy may bring in others.
+        while remedy := next((r for r in spec.remedies if not any(r is d for d in done)), None):
+            _refuse_repeats(spec.remedies)
+            done.append(remedy)
             spec = remedy.configure(spec)
+            if not isinstance(spec, RunSpec) or any(
+                getattr(spec, name) != getattr(before, name) for name in _FIXED
+            ):
+                raise IncompatibleRemedy(
+                    f"{place_of(remedy.configure)}: return the spec, with the same "
+                    f"{', '.join(_FIXED)}. A fair comparison needs them."
+                )
+        _refuse_repeats(spec.remedies)
         for remedy in spec.remedies:
             remedy.check(spec)
-        return spec
+        _refuse_idle_hooks(spec)
+        settings = vars(spec) | {"problem": self.problem, "evaluation_grid": self.evaluation_grid}
+        if self.max_evaluations and spec.points != self.points:
+            # Each evaluation on more points takes more of the budget.
+            budget = int(self.max_evaluations / cost_of_points(spec, self))
+            settings["max_evaluations"] = max(1, budget)
+        return _Resolved(**settings)
+
+
+_FIXED = "problem", "seed", "inverse", "max_evaluations", "evaluation_grid"
+
+
+class _Resolved(RunSpec):
+    def resolved(self) -> RunSpec:
+        return self
+
+
+def cost_of_points(spec: RunSpec, than: RunSpec) -> float:
+    """How many times more points one spec has than another; at least 1."""
+    counts = [count_of(s.points.draw(s.problem, (0, 1), Streams(0))) for s in (spec, than)]
+    return max(1, counts[0] / counts[1])
+
+
+def _refuse_repeats(remedies: tuple["Remedy", ...]) -> None:
+    kinds = [type(remedy).__name__ for remedy in remedies]
+    if repeated := next((kind for kind in kinds if kinds.count(kind) > 1), None):
+        raise IncompatibleRemedy(f"{repeated} is in the recipe twice. Keep one.")
+
+
+def _refuse_idle_hooks(spec: RunSpec) -> None:
+    stepping = [type(r).__name__ for r in spec.remedies if r.has("optimizer")]
+    if len(stepping) > 1:
+        raise IncompatibleRemedy(f"{' and '.join(stepping)} both replace Adam. Keep one.")
+    for remedy in spec.remedies:
+        if remedy.has("gradient", "optimizer") and not any(o.first_order for o in spec.optimizers):
+            raise IncompatibleRemedy(
+                f"{type(remedy).__name__} acts on Adam's steps, and this run takes none. "
+                "Add Adam to the spec's optimizers in configure()."
+            )
+
+
+def foreign_parts(value: Any) -> Iterator[Any]:
+    """The dataclass instances, classes and functions in some settings that are not ours."""
+    if isinstance(value, tuple | list):
+        for item in value:
+            yield from foreign_parts(item)
+    elif is_dataclass(value) or callable(value):
+        if value.__module__.partition(".")[0] != "pinncheck":
+            yield value
+        if is_dataclass(value) and not isclass(value):
+            yield from foreign_parts([getattr(value, field.name) for field in fields(value)])
 
 
 def describe(value: Any) -> Any:
     """Settings as plain JSON values. Equal settings give equal descriptions: 50.0 is 50."""
+    if (isclass(value) or isfunction(value)) and "<" not in value.__qualname__:
+        return value.__qualname__
     if is_dataclass(value):
         settings = {field.name: describe(getattr(value, field.name)) for field in fields(value)}
-        return {"type": type(value).__name__, **settings}
+        kind = RunSpec if isinstance(value, RunSpec) else type(value)
+        return {"type": kind.__name__, **settings}
     if isinstance(value, tuple | list):
         return [describe(item) for item in value]
     if isinstance(value, float):
@@ -109,5 +184,6 @@ def describe(value: Any) -> Any:
     if value is None or isinstance(value, str | int):
         return value
     raise InputError(
-        f"A run's settings are numbers, text, tuples and dataclasses, not {type(value).__name__}."
+        "A run's settings are numbers, text, tuples, dataclasses, and the classes and functions at "
+        f"the top of a file, not {value!r}."
     )

@@ -1,0 +1,73 @@
+"""A run's stages, their points, and the field that they add up to."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pinncheck.calculus import Field, Jet
+from pinncheck.errors import IncompatibleRemedy
+from pinncheck.streams import Streams
+from pinncheck.training.loss import Loss
+from pinncheck.training.points import Points, uniform_points
+from pinncheck.training.remedy import Stage
+from pinncheck.training.spec import RunSpec
+from pinncheck.usercode import place_of
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A trained field, from `(..., 2)` points to `(..., 1)`: a network for each stretch of time."""
+
+    loss: Loss
+    pieces: dict[float, Tensor]
+    """Parameter vectors by the time from which each is used."""
+
+    def __call__(self, points: Tensor) -> Tensor:
+        starts = sorted(self.pieces)
+        if len(starts) == 1:
+            return self.piece(starts[0])(points)
+        number = torch.bucketize(points[..., 1].contiguous(), points.new_tensor(starts[1:]))
+        values = torch.zeros_like(points[..., :1])
+        for index, start in enumerate(starts):
+            if (inside := number == index).any():
+                values[inside] = self.piece(start)(points[inside])
+        return values
+
+    def piece(self, start: float) -> Field:
+        return self.loss.predictor(self.pieces[start], start)
+
+
+def plan(spec: RunSpec) -> list[Stage]:
+    problem = spec.blind().problem
+    stages = [Stage(problem)]
+    for remedy in spec.remedies:
+        stages = remedy.stages(stages)
+        if not (stages and all(getattr(s, "problem", s).name == problem.name for s in stages)):
+            raise IncompatibleRemedy(
+                f"{place_of(remedy.stages)}: return stages of the same equation. "
+                "problem.at(beta=1) changes a coefficient."
+            )
+    return stages
+
+
+def initial_rows(where: Tensor, stage: Stage, so_far: Solution | None) -> Tensor:
+    """Points at a stage's start, with what the field must be there.
+
+    A stage that starts late continues the one before: its value, and its velocity if need be.
+    """
+    if not (so_far and stage.span[0] > 0):
+        return torch.column_stack([where, stage.problem.initial(where[:, 0])])
+    u = Jet.of(so_far.piece(max(t for t in so_far.pieces if t < stage.span[0])), where)
+    return torch.column_stack([where, u.value, *([u.dt] if stage.problem.time_order > 1 else [])])
+
+
+def stage_points(spec: RunSpec, stage: Stage, so_far: Solution | None = None) -> Points:
+    streams = Streams(spec.seed)
+    points = spec.points.draw(stage.problem, stage.span, streams / "points")
+    points["initial"] = initial_rows(points["initial"][:, :2], stage, so_far)
+    if inverse := spec.inverse:
+        where = uniform_points(spec.problem, stage.span, inverse.observations, streams / "data")
+        noise = (streams / "noise").normal(inverse.observations, scale=inverse.noise)
+        points["data"] = torch.column_stack([where, spec.problem.exact(*where.T) + noise])
+    return points

@@ -1,0 +1,94 @@
+"""What a remedy may see and ask while a run trains."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pinncheck.calculus import Jet
+from pinncheck.streams import Streams
+from pinncheck.training.objective import Evaluation, Objective
+from pinncheck.training.points import Points, uniform_points
+from pinncheck.training.remedy import Stage
+
+
+class Step:
+    """The run just before an Adam step or an L-BFGS call. All work is charged to its budget."""
+
+    def __init__(
+        self,
+        index: int,
+        stage: Stage,
+        objective: Objective,
+        streams: Streams,
+        state: dict[str, Any],
+    ) -> None:
+        self.index = index
+        """How many steps this stage has taken."""
+        self.problem, self.span = stage.problem, stage.span
+        self.streams = streams
+        """This remedy's own random numbers, new at each step."""
+        self.state = state
+        """What this remedy must remember: tensors, numbers, text, and lists and dicts of them.
+        It is saved with checkpoints, and starts empty in each stage."""
+        self._objective, self._moves, self._fresh = objective, objective.moves, streams
+
+    @property
+    def points(self) -> Points:
+        """A copy of the current point sets."""
+        return {name: where.clone() for name, where in self._objective.points.items()}
+
+    @property
+    def moved(self) -> bool:
+        """Whether a remedy has replaced points in this step."""
+        return self._objective.moves != self._moves
+
+    @property
+    def terms(self) -> dict[str, torch.Size]:
+        """The name of each term of the loss, and the shape of its values."""
+        return {name: self._objective.shape(name) for name in self._objective.layout}
+
+    @property
+    def last(self) -> Evaluation:
+        """The optimizer's latest `loss`, `gradient` and `residuals`, which cost nothing more.
+
+        Adam has moved the weights since, and `moved` says whether the points have.
+        """
+        return self._objective.latest or self._objective.evaluate()
+
+    def residuals(self, points: Points | None = None) -> dict[str, Tensor]:
+        """Each term's values at the current weights, with any point sets replaced."""
+        if points is None:
+            return self._objective.evaluate().residuals
+        terms = self._objective.terms(self._objective.theta, points)
+        return {name: term.values.detach() for name, term in terms.items()}
+
+    def field(self, points: Tensor) -> Jet:
+        """The prediction at the current weights, and its derivatives, at `(..., 2)` points."""
+        objective = self._objective
+        objective.spend({"points": points})
+        return Jet.of(objective.loss.predictor(objective.theta, self.span[0]), points)
+
+    def gradient(self, *names: str) -> Tensor:
+        """The flat gradient of the sum of these terms' mean squares, with no weights."""
+        return self._objective.gradient_of(names)
+
+    def pull_back(self, vectors: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Jᵀv for each named term's Jacobian J, and each v along the first axis of its vectors."""
+        theta = self._objective.theta.detach().requires_grad_()
+        terms = self._objective.terms(theta)
+
+        def pulled(values: Tensor, vector: Tensor) -> Tensor:
+            self._objective.spend()
+            return torch.autograd.grad(values, theta, vector.to(values), retain_graph=True)[0]
+
+        return {
+            name: torch.stack([pulled(terms[name].values, vector) for vector in stack])
+            for name, stack in vectors.items()
+        }
+
+    def draw(self, count: int) -> Tensor:
+        """`(count, 2)` uniformly random points of this stage. Each call gives new ones."""
+        where = uniform_points(self.problem, self.span, count, self._fresh)
+        self._fresh = self._fresh / "again"
+        return where.to(self._objective.theta)
