@@ -4,7 +4,7 @@ Desk settings were chosen on seeds from 100 and frozen before seeds from 0 were 
 docs/protocols.md says what the sources fix and what we had to choose.
 """
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 from pinncheck.models import MLP, ModifiedMLP, OneMode
 from pinncheck.problems import Burgers, Convection, PeriodicBurgers, Reaction, Wave
@@ -25,7 +25,16 @@ from pinncheck.remedies import (
     Tolerance,
 )
 from pinncheck.runs import Study
-from pinncheck.training import LBFGS, Adam, Grid, Inverse, LossWeights, RunSpec, Scatter
+from pinncheck.training import (
+    LBFGS,
+    Adam,
+    CompactLBFGS,
+    Grid,
+    Inverse,
+    LossWeights,
+    RunSpec,
+    Scatter,
+)
 
 SCALES = ("desk", "paper")
 PRECISIONS = ("fp32", "fp64")
@@ -78,14 +87,18 @@ def alpha_sweep(scale):
     return Study(scale, {str(a): replace(base, remedies=(Alignment(a),)) for a in ALPHAS[scale]})
 
 
+def on_torchs_optimizer(spec):
+    """For claims about torch's L-BFGS itself."""
+    (lbfgs,) = spec.optimizers
+    settings = {field.name: getattr(lbfgs, field.name) for field in fields(LBFGS)}
+    return replace(spec, optimizers=(LBFGS(**settings),))
+
+
 def tolerance_sweep(scale):
+    base = on_torchs_optimizer(independent("mlp", Convection(50), scale))
     arms = {
-        f"{precision} {tolerance}": independent(
-            "mlp",
-            Convection(50),
-            scale,
-            precision=precision,
-            remedies=(Tolerance(float(tolerance)),),
+        f"{precision} {tolerance}": replace(
+            base, precision=precision, remedies=(Tolerance(float(tolerance)),)
         )
         for precision in PRECISIONS
         for tolerance in TOLERANCES
@@ -115,7 +128,7 @@ def plain(scale, beta, calls=75, **changes):
     """At full size: their one call of up to 100,000 iterations, which is run to its tolerances."""
     lbfgs = LBFGS(calls, history=50)
     if scale == "paper":
-        lbfgs = LBFGS(1, 100_000, history=50, tolerance_change=1e-7, tolerance_grad=1e-7)
+        lbfgs = CompactLBFGS(1, 100_000, history=50, tolerance_change=1e-7, tolerance_grad=1e-7)
     return replace(RunSpec(Convection(beta), MLP(50, 4), Scatter(), (lbfgs,)), **changes)
 
 

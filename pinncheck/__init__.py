@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pinncheck.training import Remedy, train
+    from pinncheck.training import Remedy, Term, train
 
-__all__ = ["Remedy", "train"]
+__all__ = ["Remedy", "Term", "train"]
 
 
 def __getattr__(name: str) -> Any:

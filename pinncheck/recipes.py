@@ -1,20 +1,31 @@
-"""The paper's arms, at its own scale and at a desk's. docs/protocols.md gives the reasons."""
+"""The paper's arms and our reference, at two scales. docs/protocols.md gives the reasons."""
 
 from dataclasses import replace
 
 from pinncheck.errors import spelled
 from pinncheck.models import MLP, SSM, Model, PINNsFormer
 from pinncheck.problems import Convection, Problem, Reaction, Wave
-from pinncheck.remedies import Alignment
+from pinncheck.remedies import Alignment, Marching, Redraw, UnitInputs
 from pinncheck.runs.study import Scale
-from pinncheck.training import LBFGS, Adam, Grid, LossWeights, RunSpec
+from pinncheck.training import (
+    LBFGS,
+    Adam,
+    CompactLBFGS,
+    Grid,
+    LevenbergMarquardt,
+    LossWeights,
+    RunSpec,
+    Scatter,
+)
 
-RECIPES = ("mlp", "ssm-noalign", "ssm-align", "pinnsformer")
+RECIPES = ("mlp", "ssm-noalign", "ssm-align", "pinnsformer", "reference")
 
 
 def recipe_spec(recipe: str, problem: Problem, scale: Scale) -> RunSpec:
     """One arm on one problem. All arms of a problem share its points and loss weights."""
     recipe = spelled("recipe", recipe, RECIPES)
+    if recipe == "reference":
+        return _reference(problem, scale)
     grid, calls = (Grid(101, 101), 1000) if scale == "paper" else _desk_size(problem)
     if recipe == "pinnsformer" and scale == "desk":
         # As in the two models' own code, it gets half of PINNMamba's calls.
@@ -26,17 +37,31 @@ def recipe_spec(recipe: str, problem: Problem, scale: Scale) -> RunSpec:
     elif scale == "desk" and isinstance(problem, Convection) and abs(problem.beta) > 35:
         # At β = 50 these solved one pilot seed of two, and the settings above solved neither.
         lbfgs, alpha = replace(lbfgs, history=50), 3000.0
+    optimizers = (Adam(5000), CompactLBFGS(**vars(lbfgs))) if scale == "paper" else (lbfgs,)
     spec = RunSpec(
         problem,
         _model(recipe, scale, dt=1 / (grid.nt - 1)),
         grid,
-        optimizers=(Adam(5000), lbfgs) if scale == "paper" else (lbfgs,),
+        optimizers,
         weights=LossWeights(boundary=10 if isinstance(problem, Convection) else 1),
     )
     if isinstance(spec.model, SSM):
         # The unaligned arm keeps the term at weight 0: one compiled graph, and the term is logged.
         return replace(spec, remedies=(Alignment(alpha if recipe == "ssm-align" else 0),))
     return spec
+
+
+def _reference(problem: Problem, scale: Scale) -> RunSpec:
+    """Levenberg–Marquardt on a small MLP for each stretch of time. No setting is per problem."""
+    windows = 8
+    model, points = MLP(12, 3), Scatter(800, 100, 50)
+    if scale == "paper":
+        model, points = MLP(24, 4), Scatter(6000, 600, 200)
+    # A residual r moves the solution by about r·Δt, or r·Δt² if the equation is of second order
+    # in time. In pilots a fifth of that weight converged faster.
+    weights = LossWeights(residual=(5 * windows**problem.time_order) ** -2)
+    remedies = Marching(windows), UnitInputs(1 / windows), Redraw()
+    return RunSpec(problem, model, points, (LevenbergMarquardt(),), weights, remedies, "fp64")
 
 
 def _model(recipe: str, scale: Scale, dt: float) -> Model:

@@ -1,7 +1,9 @@
-"""Everything that a claim is written with."""
+"""Everything that a claim, or a test of a remedy, is written with."""
 
 import csv
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
@@ -25,7 +27,7 @@ from pinncheck.locations import bundled
 
 if TYPE_CHECKING:
     from pinncheck.runs import Study
-    from pinncheck.training import RunRecord
+    from pinncheck.training import Remedy, RunRecord, RunSpec
 
 __all__ = [
     "Runs",
@@ -42,6 +44,7 @@ __all__ = [
     "judge",
     "near",
     "printed",
+    "remedy_checks",
     "rows",
     "slip",
     "table",
@@ -106,3 +109,22 @@ def rows(name: str, **where: str) -> pytest.MarkDecorator:
     return pytest.mark.parametrize(
         "row", table(name, **where), ids=lambda row: "-".join(list(vars(row).values())[:3])
     )
+
+
+def remedy_checks(
+    *remedies: "Remedy", problem: str = "convection:beta=20", recipe: str = "plain"
+) -> pytest.MarkDecorator:
+    """Run a test for each remedy and each part of the contract, as `check(remedy)`."""
+    from pinncheck.trials import Design
+    from pinncheck.trials.contract import CHECKS
+
+    def apply(part: "Callable[[RunSpec], None]", remedy: "Remedy") -> None:
+        (case,) = Design({"": [remedy]}, [problem], recipe=recipe).cases()
+        part(case.treatment)
+
+    cases = [
+        pytest.param(remedy, partial(apply, part), id=f"{type(remedy).__name__}-{part.__name__}")
+        for remedy in remedies
+        for part in CHECKS
+    ]
+    return pytest.mark.parametrize(("remedy", "check"), cases)

@@ -16,7 +16,7 @@ from pinncheck.locations import PACKAGE
 
 T = TypeVar("T")
 _PREFIX = "_pinncheck_user_"
-_INSTALLED = [PACKAGE, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib", "scripts"))]
+_INSTALLED = [str(PACKAGE), *map(sysconfig.get_path, ("stdlib", "purelib", "platlib", "scripts"))]
 
 
 def names_a_file(text: str) -> bool:

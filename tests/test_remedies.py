@@ -17,8 +17,6 @@ from pinncheck.remedies import (
     GradientBalance,
     LossScale,
     Marching,
-    Redraw,
-    UnitInputs,
     Masks,
     MovingFrame,
     NTKBalance,
@@ -26,10 +24,12 @@ from pinncheck.remedies import (
     PeriodicInTime,
     PointwiseCausal,
     Precision,
+    Redraw,
     Refine,
     Resample,
     Rescale,
     Tolerance,
+    UnitInputs,
 )
 from pinncheck.remedies.alignment import disagreements
 from pinncheck.remedies.causal import causal_loss

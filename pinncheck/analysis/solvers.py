@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from math import ceil
 from time import perf_counter
+from typing import Any
 
 import torch
 from scipy.integrate import solve_ivp
@@ -64,13 +65,22 @@ def solve(problem: Problem, size: int) -> Tensor | None:
             u = irfft(modes * torch.exp(-1j * k * beta * t[:, None]), size - 1).T
             return torch.cat([u, u[:1]])
         case Reaction(rho):
-            start, close = problem.initial(x).numpy(), {"rtol": 1e-13, "atol": 1e-16}
-            found = solve_ivp(lambda _, u: rho * u * (1 - u), (0, 1), start, "DOP853", t, **close)
+            span, times = (0.0, 1.0), t.numpy()
+
+            def rate(_: float, u: Any) -> Any:
+                return rho * u * (1 - u)
+
+            start = problem.initial(x).numpy()
+            found = solve_ivp(rate, span, start, "DOP853", times, rtol=1e-13, atol=1e-16)
             return torch.from_numpy(found.y)
         case Wave(c):
             k = torch.pi * torch.arange(1, size - 1, dtype=torch.float64)
             sines = torch.sin(x[:, None] * k)
-            return sines * (2 / (size - 1) * problem.initial(x) @ sines) @ torch.cos(c * k[:, None] * t)
+            return (
+                sines
+                * (2 / (size - 1) * problem.initial(x) @ sines)
+                @ torch.cos(c * k[:, None] * t)
+            )
         case Burgers(nu):
             # The front is ν wide. Finer than this takes minutes, and is not attempted.
             width = problem.x_range[1] - problem.x_range[0]
@@ -80,7 +90,7 @@ def solve(problem: Problem, size: int) -> Tensor | None:
             u = torch.stack([irfft(modes, points)[::finer] for modes in steps], dim=1)
             return torch.cat([u, u[:1]])
         case AllenCahn():
-            return problem.spectral(*grid.unbind(-1), modes=4096, levels=100)
+            return problem.spectral(x[:, None], t, modes=4096, levels=100)
     return None
 
 

@@ -48,5 +48,5 @@ def probe(
 
     bowl = Function(lambda p: offset + excess(p), torch.ones(size, dtype=dtype))
     optimizer = LBFGS(1, iterations=10_000, tolerance_change=tolerance, tolerance_grad=0)
-    outcome = next(optimizer.run(bowl))
+    outcome = next(filter(None, optimizer.run(bowl)))
     return float(excess(bowl.theta.double())), outcome

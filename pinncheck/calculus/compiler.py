@@ -73,7 +73,9 @@ def compile_function(function: Callable[..., Sequence[Tensor]], inputs: Sequence
     return kernel or Kernel(function, compiled=False)
 
 
-def _compiled(key: str, traced: Callable[[], GraphModule], example: Sequence[Tensor]) -> Kernel | None:
+def _compiled(
+    key: str, traced: Callable[[], GraphModule], example: Sequence[Tensor]
+) -> Kernel | None:
     from torch._inductor import standalone_compile
     from torch._inductor.exc import InductorError, InvalidCxxCompiler
 

@@ -9,7 +9,7 @@ def bench(
     problem: ProblemText = "convection:beta=50",
     recipe: Annotated[str, typer.Option(help="mlp, ssm-noalign or ssm-align.")] = "ssm-align",
     scale: ScaleName = "desk",
-    precision: PrecisionName = "fp32",
+    precision: PrecisionName = None,
     as_json: Json = False,
 ) -> None:
     """Time one loss and gradient beside the usual style: nested autograd.grad, then backward."""

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 PROBLEM_HELP = "Such as convection:beta=50, reaction or wave, or your own FILE.py:NAME."
 ProblemText = Annotated[str, typer.Argument(help=PROBLEM_HELP)]
 ScaleName = Annotated[str, typer.Option(help="desk, or paper for the full protocol.")]
-PrecisionName = Annotated[str, typer.Option(help="fp32 or fp64.")]
+PrecisionName = Annotated[
+    str | None, typer.Option(help="fp32 or fp64. By default fp32, but fp64 for the reference.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 
 
@@ -23,12 +25,15 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
-def spec_of(problem: str, recipe: str, scale: str, precision: str) -> "tuple[RunSpec, Scale]":
+def spec_of(
+    problem: str, recipe: str, scale: str, precision: str | None
+) -> "tuple[RunSpec, Scale]":
     from pinncheck.problems import parse_problem
     from pinncheck.recipes import recipe_spec
     from pinncheck.runs.study import Scale
     from pinncheck.training.spec import Dtype
 
     size = spelled("scale", scale, get_args(Scale))
-    dtype = spelled("precision", precision, get_args(Dtype))
-    return replace(recipe_spec(recipe, parse_problem(problem), size), precision=dtype), size
+    spec = recipe_spec(recipe, parse_problem(problem), size)
+    dtype = spelled("precision", precision or spec.precision, get_args(Dtype))
+    return replace(spec, precision=dtype), size

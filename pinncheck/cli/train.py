@@ -9,10 +9,12 @@ from pinncheck.cli.options import Json, PrecisionName, ProblemText, ScaleName, p
 
 def train(
     problem: ProblemText,
-    recipe: Annotated[str, typer.Option(help="mlp, ssm-noalign, ssm-align or pinnsformer.")],
+    recipe: Annotated[
+        str, typer.Option(help="mlp, ssm-noalign, ssm-align, pinnsformer or reference.")
+    ],
     scale: ScaleName = "desk",
     seed: Annotated[int, typer.Option(min=0)] = 0,
-    precision: PrecisionName = "fp32",
+    precision: PrecisionName = None,
     max_evaluations: Annotated[
         int | None, typer.Option(min=1, help="Stop after this many evaluations of the loss.")
     ] = None,

@@ -3,6 +3,7 @@ touches no test but claims and those that ask for a study."""
 
 import pytest
 
+from pinncheck.plugin import trial
 from pinncheck.plugin.judging import Judge
 from pinncheck.plugin.summary import Summary
 from pinncheck.plugin.tiers import Tiers, runs
@@ -26,6 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--verdicts-json", metavar="FILE", help="write the verdicts as JSON")
     add("--registry-json", metavar="FILE", help="write the claims collected as JSON")
     parser.addini("pinncheck_ledger", "the ledger of expected verdicts", type="paths")
+    trial.add_options(parser)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -33,5 +35,7 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", f"{name}: {meaning}")
     config.pluginmanager.register(Tiers(), "pinncheck-tiers")
     config.pluginmanager.register(Judge(config), "pinncheck-judge")
+    if config.option.remedy:
+        config.pluginmanager.register(trial.Trial(config), "pinncheck-trial")
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(Summary(config), "pinncheck-summary")

@@ -46,7 +46,8 @@ class Problem(ABC):
     @property
     def coefficients(self) -> dict[str, float]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: v for name, v in values.items() if isinstance(v, int | float | Tensor)}
+        numeric = int, float, Tensor
+        return {name: values[name] for name in values if isinstance(values[name], numeric)}
 
     def at(self, **coefficients: Any) -> Self:
         """The same equation with other coefficients."""

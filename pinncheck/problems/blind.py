@@ -14,7 +14,7 @@ class Blind(Problem):
     It delegates rather than inherits, since a problem may state its conditions through `exact`.
     """
 
-    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __init__(self, problem: Problem) -> None:
         def ask(method: str, *arguments: Any, **keywords: Any) -> Any:

@@ -51,7 +51,9 @@ class LossScale(Remedy):
     def configure(self, spec: RunSpec) -> RunSpec:
         weights = {name: self.factor * weight for name, weight in vars(spec.weights).items()}
         remedies = [
-            replace(other, alpha=self.factor * other.alpha) if isinstance(other, Alignment) else other
+            replace(other, alpha=self.factor * other.alpha)
+            if isinstance(other, Alignment)
+            else other
             for other in _absorbed(self, spec).remedies
         ]
         return replace(spec, weights=LossWeights(**weights), remedies=tuple(remedies))

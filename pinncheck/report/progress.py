@@ -1,6 +1,6 @@
 """Progress, on standard error."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -8,6 +8,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from pinncheck.remedies import Alignment
+from pinncheck.runs import Store
+from pinncheck.runs.pool import Crash, Result, Wanted, train_all, workers_for
 from pinncheck.training import RunRecord, RunSpec
 
 
@@ -24,6 +26,27 @@ def title(spec: RunSpec) -> str:
     return " ".join(map(str, parts))
 
 
+def outcome(result: Result) -> str:
+    if isinstance(result, Crash):
+        return f"crashed. {result.reason}"
+    return f"rL2 {result.rl2:.3g}, {result.stop}, {result.train_seconds:.0f} s"
+
+
+def local_trainer(store: Store, workers: int | None) -> Callable[[list[Wanted]], list[Result]]:
+    """Trains on this machine, says first how many runs are missing, and then how each ended."""
+
+    def report(number: int, total: int, spec: RunSpec, result: Result) -> None:
+        say(f"[{number}/{total}] {title(spec)}: {outcome(result)}")
+
+    def trainer(runs: list[Wanted]) -> list[Result]:
+        missing = {store.path(*run): run for run in runs if not store.record(*run)}
+        if missing:
+            say(f"{len(missing)} of {len(runs)} runs are missing from {store.folder}")
+        return train_all(runs, store, workers or workers_for(missing.values()), report)
+
+    return trainer
+
+
 @dataclass
 class Bar:
     label: str
@@ -34,7 +57,7 @@ class Bar:
         self.progress.update(self.task, completed=done, total=total, state=f"loss {loss:.2e}")
 
     def finish(self, record: RunRecord) -> None:
-        say(f"{self.label}: rL2 {record.rl2:.3g}, {record.stop}, {record.train_seconds:.0f} s")
+        say(f"{self.label}: {outcome(record)}")
 
 
 @contextmanager

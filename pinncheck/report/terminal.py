@@ -14,7 +14,10 @@ from rich.text import Text
 COLOURS = {
     "holds": "green",
     "reproduced": "green",
+    "recovers": "green",
+    "improves": "green",
     "qualified": "cyan",
+    "harms": "red",
     "refuted": "red",
     "not-reproduced": "red",
     "inconclusive": "yellow",
@@ -27,7 +30,7 @@ CAVEATS = {
 }
 
 
-def _render(*parts: RenderableType, colour: bool) -> str:
+def render(*parts: RenderableType, colour: bool) -> str:
     width = get_terminal_size((150, 24)).columns
     # Without markup, brackets in a claim's text stay text.
     console = Console(
@@ -38,21 +41,21 @@ def _render(*parts: RenderableType, colour: bool) -> str:
     return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
 
 
-def _table(*headers: str) -> Table:
+def table_of(*headers: str) -> Table:
     columns = [Column(header, overflow="fold") for header in headers]
     return Table(
         *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
     )
 
 
-def _verdict(verdict: str, suffix: str = "") -> Text:
+def verdict_text(verdict: str, suffix: str = "") -> Text:
     return Text(verdict + suffix, style=COLOURS.get(verdict, "dim"))
 
 
 def verdict_table(rows: Sequence[dict[str, Any]], *, colour: bool) -> str:
-    table = _table("claim", "verdict", "scale", "stated", "measured")
+    table = table_of("claim", "verdict", "scale", "stated", "measured")
     for row in rows:
-        verdict = _verdict(row["verdict"], "" if row["expected"] else " (FAILED)")
+        verdict = verdict_text(row["verdict"], "" if row["expected"] else " (FAILED)")
         scale = (row["study"] or row["scale"]) + (" recorded" if row["recorded"] else "")
         # A study's findings are few and each matters. Other claims show the deciding check.
         for index, shown in enumerate(row["checks"] if row["study"] and row["checks"] else [row]):
@@ -62,23 +65,23 @@ def verdict_table(rows: Sequence[dict[str, Any]], *, colour: bool) -> str:
     counts = Counter(row["verdict"] for row in rows).most_common()
     present = {row["scale"] for row in rows} | {"recorded" for row in rows if row["recorded"]}
     caveats = [text for name, text in CAVEATS.items() if name in present]
-    return _render(
+    return render(
         table, "", ", ".join(f"{n} {name}" for name, n in counts), *caveats, colour=colour
     )
 
 
 def _verdicts(entry: dict[str, Any]) -> Text:
     return Text(", ").join(
-        _verdict(verdict, "" if study == "fast" else f" ({study})")
+        verdict_text(verdict, "" if study == "fast" else f" ({study})")
         for study, verdict in entry["verdicts"].items()
     )
 
 
 def registry_table(entries: Sequence[dict[str, Any]], *, colour: bool) -> str:
-    table = _table("claim", "source", "kind", "verdict in the ledger")
+    table = table_of("claim", "source", "kind", "verdict in the ledger")
     for entry in entries:
         table.add_row(entry["id"], entry["source"], entry["kind"], _verdicts(entry))
-    return _render(
+    return render(
         table, "", f"{len(entries)} claims", CAVEATS["table"], CAVEATS["desk"], colour=colour
     )
 
@@ -93,6 +96,6 @@ def claim_in_full(entry: dict[str, Any], *, colour: bool) -> str:
     for test in entry["tests"].values():
         parts += ["", Syntax(test["code"].rstrip(), "python", theme="ansi_dark", word_wrap=True)]
     tiers = " or ".join(entry["marks"])
-    return _render(
+    return render(
         *parts, "", f"Run it: pinncheck verify -m '{tiers}' -k {entry['id']}", colour=colour
     )

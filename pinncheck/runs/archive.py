@@ -11,7 +11,16 @@ from typing import Any
 from pinncheck.files import write_atomically
 from pinncheck.locations import bundled
 from pinncheck.runs.keys import digest, work_key
-from pinncheck.training import LBFGS, Adam, Grid, LevenbergMarquardt, Machine, RunRecord, RunSpec, train
+from pinncheck.training import (
+    LBFGS,
+    Adam,
+    Grid,
+    LevenbergMarquardt,
+    Machine,
+    RunRecord,
+    RunSpec,
+    train,
+)
 from pinncheck.training.optimizers import Optimizer
 from pinncheck.training.spec import describe
 
@@ -45,14 +54,18 @@ def brief(spec: RunSpec) -> RunSpec:
 
 def miniature(spec: RunSpec) -> RunSpec:
     """A brief run on a few points."""
+    spec = spec.resolved()
     edges: dict[str, Any] = {"initial": 5, "boundary": 0 if spec.points.boundary == 0 else 3}
     size: dict[str, Any] = {"nx": 3} if isinstance(spec.points, Grid) else {"interior": 64}
-    return replace(brief(spec), points=replace(spec.points, **size, **edges))
+    points, after = replace(spec.points, **size, **edges), spec.after and miniature(spec.after)
+    return replace(brief(spec), points=points, after=after)
 
 
 def fingerprint(spec: RunSpec) -> dict[str, float]:
     """How this code behaves on the spec: where its miniature ends, in FP64, from seed 1."""
-    return _fingerprint(replace(miniature(spec.resolved()), precision="fp64", seed=1))
+    small = miniature(spec)
+    after = small.after and replace(small.after, precision="fp64")
+    return _fingerprint(replace(small, precision="fp64", seed=1, after=after))
 
 
 @cache

@@ -70,7 +70,7 @@ _OUR_CODE = digest([ast.dump(_syntax(p)) for glob in NUMERICAL for p in sorted(P
 
 
 def _their_code(part: Any) -> str:
-    named = part if isclass(part) or isfunction(part) else type(part)
+    named: Any = part if isclass(part) or isfunction(part) else type(part)
     if named is not part and (hidden := vars(part).keys() - {f.name for f in fields(part)}):
         raise InputError(
             f"{named.__name__} keeps {', '.join(sorted(hidden))} outside dataclass fields, where "
@@ -97,8 +97,7 @@ def _code_of(named: Any) -> str:
             tree = _syntax(path)
             trees[path] = ast.dump(tree)
             for name, folders in _imports(tree, path):
-                files = list(_files_of(name, folders))
-                pending += [Path(each) for each in files if is_local(each)]
+                pending += map(Path, filter(is_local, _files_of(name, folders)))
                 packages.add(name.partition(".")[0])
     return digest([sorted(trees.values()), sorted(_versions(packages))])
 
@@ -114,12 +113,12 @@ def _imports(tree: ast.Module, path: Path) -> Iterator[tuple[str, list[str] | No
             yield from ((prefix + alias.name, folders) for alias in node.names)
 
 
-def _files_of(name: str, folders: list[str] | None) -> Iterator[str | None]:
+def _files_of(name: str, folders: list[str] | None) -> Iterator[str]:
     """The files that importing a dotted name would run, found without running them."""
     for part in name.split("."):
         if not (found := PathFinder.find_spec(part, folders) if folders else _find_top(part)):
             return
-        yield found.origin
+        yield found.origin or ""
         if not (folders := list(found.submodule_search_locations or ())):
             return
 

@@ -58,7 +58,7 @@ class Store:
                     if monotonic() >= self.deadline:
                         raise OutOfTime
                     checkpoint = Checkpoint(path.with_suffix(".checkpoint"), self.deadline)
-                    run = train(spec, machine, progress, checkpoint)
+                    run = train(spec, machine, progress, checkpoint, self.run)
                     self._write(path, run)
                     checkpoint.path.unlink(missing_ok=True)
                     return run

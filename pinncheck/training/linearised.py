@@ -25,6 +25,9 @@ class Linearised:
     over the points, as a gradient does, if each point's part is kept instead of summed.
     """
 
+    _residuals: Callable[..., Sequence[Tensor]]
+    _jacobian: Callable[..., Sequence[Tensor]]
+
     def __init__(self, objective: Objective) -> None:
         self.objective, self.version = objective, -1
         self.shapes: list[torch.Size] = []
@@ -90,7 +93,9 @@ class Linearised:
 
     def _weighted(self, theta: Tensor, *data: Tensor) -> list[Tensor]:
         constants, points, roots = self._unpack(data)
-        values = {n: t.values for n, t in self.objective.loss.terms(theta, constants, points).items()}
+        values = {
+            n: t.values for n, t in self.objective.loss.terms(theta, constants, points).items()
+        }
         sets = self._by_set({name: roots[name] * values[name] for name in values})
         return [torch.cat([rows.flatten() for rows in sets.values()]), *values.values()]
 
@@ -116,7 +121,9 @@ def _mapped(function: Callable[..., Tensor], theta: Tensor, points: Tensor) -> T
 
 def _in_blocks(function: Callable[..., Tensor], theta: Tensor, points: Tensor) -> Tensor:
     def of_block(rows: Tensor) -> Tensor:
-        return torch.autograd.functional.jacobian(lambda at: function(at, rows), theta, vectorize=True)
+        return torch.autograd.functional.jacobian(
+            lambda at: function(at, rows), theta, vectorize=True
+        )
 
     return torch.cat([of_block(rows) for rows in points.split(BLOCK)])
 

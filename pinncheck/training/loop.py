@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from math import ceil, inf
 from time import perf_counter
@@ -43,15 +42,23 @@ def train(
     machine: Machine = Machine(),
     progress: Progress | None = None,
     checkpoint: Checkpoint | None = None,
+    fetch: Callable[[RunSpec, Machine], Run] | None = None,
 ) -> Run:
     """Train and score one spec. Divergence is a result, not an exception.
 
     With a checkpoint, the run continues from it and ends bit for bit where an unbroken one does.
+    `fetch` gives the run that this one comes after, which is otherwise trained first.
     """
     spec = spec.resolved()
     require_reference(spec.problem, spec.evaluation_grid)
     with machine.configured(), global_generators_kept():
-        return _Training(spec, machine).run(progress, checkpoint)
+        loss = Loss(spec, machine.device)
+        if spec.after:
+            pieces = (fetch or train)(replace(spec.after, seed=spec.seed), machine).field.pieces
+            if len(pieces) > 1 or pieces[0].shape != loss.start.shape:
+                raise InputError("A run can come only after one of the same, single network.")
+            loss.start.copy_(pieces[0])
+        return _Training(spec, machine, loss).run(progress, checkpoint)
 
 
 @dataclass
@@ -78,9 +85,9 @@ class _State:
 
 
 class _Training:
-    def __init__(self, spec: RunSpec, machine: Machine) -> None:
+    def __init__(self, spec: RunSpec, machine: Machine, loss: Loss) -> None:
         self.spec, self.machine, self.stages = spec, machine, plan(spec)
-        self.objective = Objective(Loss(spec, machine.device), compile=machine.compile)
+        self.objective = Objective(loss, compile=machine.compile)
         self.state = _State(self.objective.theta.clone())
         self.adaptive = any(remedy.has("points", "weights") for remedy in spec.remedies)
         self.hooked = [r for r in spec.remedies if r.has("points", "weights", "gradient")]
@@ -154,10 +161,11 @@ class _Training:
     def optimize(self) -> Iterator[Evaluation | None]:
         objective, state = self.objective, self.state
         optimizer = self.spec.optimizers[state.optimizer]
-        run = optimizer.run
-        if isinstance(optimizer, Adam):
-            run = partial(run, bend=self.bend, other=self.optimizer_of_remedy())
-        outcomes = run(objective, state.memory)
+        outcomes: Iterator[Outcome | None] = (
+            optimizer.run(objective, state.memory, self.bend, self.optimizer_of_remedy())
+            if isinstance(optimizer, Adam)
+            else optimizer.run(objective, state.memory)
+        )
         while state.call < optimizer.length and (self.adaptive or state.stalled_at is None):
             if not state.within_call:
                 self.adapt()

@@ -84,7 +84,12 @@ class LevenbergMarquardt(Optimizer):
             state["damping"] = min(2 * state["damping"], 1e20)
 
     def _bent(
-        self, solve: Callable[[Tensor], Tensor], model: Linearised, theta: Tensor, r: Tensor, J: Tensor
+        self,
+        solve: Callable[[Tensor], Tensor],
+        model: Linearised,
+        theta: Tensor,
+        r: Tensor,
+        J: Tensor,
     ) -> tuple[Tensor, float]:
         step, lowest, target = torch.zeros_like(theta), inf, -r
         for _ in range(1 + self.corrections):

@@ -68,7 +68,8 @@ class Objective:
         self.latest: Evaluation | None = None
         self._chunking: Chunking | None = None
         self._kernel: Kernel | None = None
-        self._unit = 0
+        self._chunk_weights: list[tuple[Tensor, ...]] = []
+        self._current, self._unit = False, 0
 
     @property
     def evaluations(self) -> int:
@@ -207,8 +208,7 @@ class Objective:
             self.layout = self.loss.terms(self.theta, self.constants, first)
 
     def _changed(self) -> None:
-        self._chunk_weights: list[tuple[Tensor, ...]] = []
-        self._current = False
+        self._chunk_weights, self._current = [], False
         self.version += 1
 
     def _known(self, name: str) -> str:

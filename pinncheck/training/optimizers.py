@@ -112,7 +112,7 @@ def _step_adam(state: Memory, theta: Tensor, gradient: Tensor, rate: float) -> N
         state["count"] = torch.zeros((), device=theta.device, dtype=torch.float32)
     (first, second), count = state["moments"], state["count"].add_(1)
     defaults: Memory = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0.0, "eps": 1e-8}
-    tensors = [theta], [gradient.contiguous()], [first], [second], [], [count]
+    tensors: Any = [theta], [gradient.contiguous()], [first], [second], [], [count]
     torch._fused_adam_(*tensors, lr=rate, amsgrad=False, maximize=False, **defaults)
 
 

@@ -70,6 +70,8 @@ class RunSpec:
     inverse: Inverse | None = None
     max_evaluations: int | None = None
     evaluation_grid: int = 501
+    after: "RunSpec | None" = None
+    """A run of the same network, from whose last weights this one starts. It takes this seed."""
 
     def __post_init__(self) -> None:
         require_choice("precision", self.precision, DTYPES)
@@ -95,7 +97,7 @@ class RunSpec:
         """What training and remedies may know: nothing of how the run will be scored."""
         if isinstance(self.problem, Blind):
             return self
-        return replace(self, problem=Blind(self.problem), evaluation_grid=2)
+        return replace(self, problem=Blind(self.problem), evaluation_grid=2, after=None)
 
     def resolved(self) -> "RunSpec":
         """The spec once every remedy has configured it. Conflicts raise here."""
@@ -117,7 +119,7 @@ class RunSpec:
         for remedy in spec.remedies:
             remedy.check(spec)
         _refuse_idle_hooks(spec)
-        settings = vars(spec) | {"problem": self.problem, "evaluation_grid": self.evaluation_grid}
+        settings = vars(spec) | {name: getattr(self, name) for name in _FIXED}
         if self.max_evaluations and spec.points != self.points:
             # Each evaluation on more points takes more of the budget.
             budget = int(self.max_evaluations / cost_of_points(spec, self))
@@ -125,7 +127,7 @@ class RunSpec:
         return _Resolved(**settings)
 
 
-_FIXED = "problem", "seed", "inverse", "max_evaluations", "evaluation_grid"
+_FIXED = "problem", "seed", "inverse", "max_evaluations", "evaluation_grid", "after"
 
 
 class _Resolved(RunSpec):
@@ -175,8 +177,10 @@ def describe(value: Any) -> Any:
         return value.__qualname__
     if is_dataclass(value):
         settings = {field.name: describe(getattr(value, field.name)) for field in fields(value)}
-        kind = RunSpec if isinstance(value, RunSpec) else type(value)
-        return {"type": kind.__name__, **settings}
+        if isinstance(value, RunSpec):
+            # Left out when unset, so that a record is found under the description it was given.
+            return {"type": "RunSpec", **{k: v for k, v in settings.items() if k != "after" or v}}
+        return {"type": type(value).__name__, **settings}
     if isinstance(value, tuple | list):
         return [describe(item) for item in value]
     if isinstance(value, float):

@@ -43,7 +43,7 @@ def plan(spec: RunSpec) -> list[Stage]:
     stages = [Stage(problem)]
     for remedy in spec.remedies:
         stages = remedy.stages(stages)
-        if not (stages and all(getattr(s, "problem", s).name == problem.name for s in stages)):
+        if not (stages and all(stage.problem.name == problem.name for stage in stages)):
             raise IncompatibleRemedy(
                 f"{place_of(remedy.stages)}: return stages of the same equation. "
                 "problem.at(beta=1) changes a coefficient."

@@ -1,0 +1,17 @@
+"""ConFIG (Liu, Chu and Thuerey), from the package conflictfree."""
+
+from dataclasses import dataclass
+
+from conflictfree.grad_operator import ConFIG_update
+
+from pinncheck import Remedy
+
+
+@dataclass(frozen=True)
+class ConFIG(Remedy):
+    """Take Adam's steps in a direction that lowers both the residual and the conditions."""
+
+    def gradient(self, step, gradient):
+        # One more evaluation gives both parts, since the control weighs all terms by 1.
+        residual = step.gradient("residual")
+        return ConFIG_update([residual, gradient - residual], use_least_square=False)

@@ -1,0 +1,76 @@
+"""`pytest --remedy`: a trial, with one test for each of its cases."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pinncheck.errors import InputError
+
+if TYPE_CHECKING:
+    from pinncheck.trials import Design
+
+PROPERTY = "pinncheck-trial"
+BAD_INPUT = 2
+
+
+def add_options(parser: pytest.Parser) -> None:
+    add = parser.getgroup("pinncheck").addoption
+    add("--remedy", action="append", metavar="FILE.py:NAME", help="as `pinncheck remedy` checks it")
+    add("--remedy-problem", action="append", metavar="PROBLEM", help="only on this problem")
+    add("--remedy-seeds", type=int, metavar="N", help="seed pairs; 10 by default")
+    add("--remedy-max-evaluations", type=int, metavar="N", help="each run's budget")
+
+
+class Trial:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.result: dict[str, Any] | None = None
+        self.in_worker = hasattr(config, "workerinput")
+
+    def design(self) -> "Design":
+        from pinncheck.trials import design_of
+
+        option = self.config.option
+        sizes = {"seeds": option.remedy_seeds, "budget": option.remedy_max_evaluations}
+        return design_of(option.remedy, problems=option.remedy_problem, **sizes)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        """Train first, and in one place: the correction for several cases needs them all."""
+        from pinncheck.report.progress import local_trainer
+        from pinncheck.runs import Store
+        from pinncheck.trials import run_trial
+
+        if self.in_worker:
+            self.result = json.loads(self.config.workerinput[PROPERTY])  # type: ignore[attr-defined]
+        elif not self.config.option.collectonly:
+            try:
+                self.result = run_trial(self.design(), trainer=local_trainer(Store(), None))
+            except InputError as error:
+                pytest.exit(str(error), BAD_INPUT)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[PROPERTY] = json.dumps(self.result)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> None:
+        """Collect the cases, and other tests only if they were named."""
+        named = self.config.args_source is pytest.Config.ArgsSource.ARGS
+        cases = str(Path(__file__).with_name("trial_cases.py"))
+        self.config.args = [*(self.config.args if named else []), cases]
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if metafunc.module.__name__ == "pinncheck.plugin.trial_cases":
+            from pinncheck.report.trial import label
+
+            metafunc.parametrize("case", self.result["cases"] if self.result else [], ids=label)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self.result:
+            from pinncheck.report.trial import trial_table
+
+            terminalreporter.section("remedy against control")
+            terminalreporter.write(trial_table(self.result, colour=terminalreporter.hasmarkup))

@@ -1,0 +1,142 @@
+"""Training many runs at once, so that one that crashes fails alone."""
+
+import os
+import pickle
+import sys
+import threading
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from math import inf
+from multiprocessing import get_context, parent_process
+from pathlib import Path
+from queue import SimpleQueue
+
+from pinncheck import usercode
+from pinncheck.errors import InputError
+from pinncheck.files import CannotWrite
+from pinncheck.runs.store import Store
+from pinncheck.training import Machine, RunRecord, RunSpec
+from pinncheck.training.checkpoint import OutOfTime
+
+Wanted = tuple[RunSpec, Machine]
+WORTH_A_WORKER = 2000
+"""Evaluations: some seconds' worth, which is what importing torch again takes."""
+
+
+@dataclass(frozen=True)
+class Crash:
+    """A run that raised or died. It counts as a failure, and is not stored."""
+
+    reason: str
+
+
+Result = RunRecord | Crash
+
+
+def attempt(store: Store, spec: RunSpec, machine: Machine) -> Result:
+    try:
+        with redirect_stdout(sys.stderr):
+            return store.run(spec, machine).record
+    except (CannotWrite, OutOfTime):
+        raise
+    except (Exception, SystemExit) as error:  # noqa: BLE001
+        return Crash(usercode.explain(error))
+
+
+class Job:
+    """One run for another process, which must load the user's files before it reads the spec."""
+
+    def __init__(self, store: Store, spec: RunSpec, machine: Machine) -> None:
+        self.files, self.path = usercode.loaded_files(), store.path(spec, machine)
+        self.arguments = pickle.dumps((store, spec, machine))
+
+    def __call__(self) -> Result:
+        for file in self.files:
+            usercode.load_file(file)
+        changed = InputError("The code was edited during the study. Run it again.")
+        try:
+            store, spec, machine = pickle.loads(self.arguments)
+        except ModuleNotFoundError:
+            raise changed from None
+        if _work_of(store.path(spec, machine)) != _work_of(self.path):
+            raise changed
+        return attempt(store, spec, machine)
+
+
+def _work_of(path: Path) -> str:
+    return path.stem.partition("-")[0]
+
+
+def workers_for(runs: Collection[Wanted]) -> int:
+    """One for each core, unless a run takes them all, or the runs end before a worker starts."""
+    evaluations = sum(spec.max_evaluations or inf for spec, _ in runs)
+    if evaluations < WORTH_A_WORKER or any(m.device != "cpu" or m.threads > 1 for _, m in runs):
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def train_all(
+    wanted: Sequence[Wanted],
+    store: Store,
+    workers: int = 1,
+    report: Callable[[int, int, RunSpec, Result], None] = lambda *_: None,
+) -> list[Result]:
+    """Each run's record, from the store if it is there. `report` hears of those that were not."""
+    paths = [store.path(*run) for run in wanted]
+    results: dict[Path, Result | None] = {
+        path: store.record(*run) for path, run in zip(paths, wanted, strict=True)
+    }
+    missing = {path: run for path, run in zip(paths, wanted, strict=True) if not results[path]}
+    numbers = iter(range(1, len(missing) + 1))
+
+    def finish(path: Path, result: Result) -> None:
+        results[path] = result
+        report(next(numbers), len(missing), missing[path][0], result)
+
+    if min(workers, len(missing)) > 1:
+        _in_processes({path: Job(store, *run) for path, run in missing.items()}, workers, finish)
+    else:
+        for path, run in missing.items():
+            finish(path, attempt(store, *run))
+    return [result for path in paths if (result := results[path])]
+
+
+def _in_processes(
+    jobs: dict[Path, Job], workers: int, finish: Callable[[Path, Result], None]
+) -> None:
+    # A pool of one for each worker, since a death breaks every job of a pool.
+    def new_pool() -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, get_context("spawn"), initializer=_end_with_parent)
+
+    idle: SimpleQueue[ProcessPoolExecutor] = SimpleQueue()
+    for _ in range(workers):
+        idle.put(new_pool())
+
+    def work(path: Path) -> None:
+        pool = idle.get()
+        try:
+            finish(path, pool.submit(jobs[path]).result())
+        except BrokenProcessPool:
+            pool = new_pool()
+            finish(path, Crash("The process that trained it died."))
+        finally:
+            idle.put(pool)
+
+    try:
+        with ThreadPoolExecutor(workers) as threads:
+            list(threads.map(work, jobs))
+    finally:
+        while not idle.empty():
+            idle.get().shutdown()
+
+
+def _end_with_parent() -> None:
+    def watch() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,81 @@
+"""What can be learnt about a case before it trains: whether it runs, and whether it is fair."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+
+import torch
+
+from pinncheck.analysis.kernels import objective_of
+from pinncheck.errors import InputError
+from pinncheck.runs.archive import brief
+from pinncheck.runs.keys import work_key
+from pinncheck.training import Machine, RunSpec, train
+from pinncheck.training.loss import Loss
+from pinncheck.training.spec import cost_of_points, foreign_parts
+from pinncheck.training.stages import plan, stage_points
+from pinncheck.trials.contract import same_weights, trained_in_pieces
+from pinncheck.usercode import blamed
+
+
+def rehearse(spec: RunSpec, machine: Machine) -> list[str]:
+    """Refuse users' code that fails within a few steps, and return what a reader should know."""
+    if not any(foreign_parts(spec)):
+        return []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.filterwarnings("always", module="pinncheck")
+        repeats = None
+        # A crash on one seed is that seed's failure. On three it is a mistake.
+        for seed in (0, 1):
+            with suppress(InputError):
+                repeats = repeats if repeats is not None else _repeats(spec, machine, seed)
+        if repeats is None:
+            repeats = _repeats(spec, machine, 2)
+    work_key(spec)
+    notes = list(dict.fromkeys(str(warning.message) for warning in caught))
+    if not repeats:
+        notes.append(
+            "A second run from the same seed, resumed from a checkpoint, differs from the first. "
+            "So these results cannot be repeated: see pinncheck.testing.remedy_checks."
+        )
+    return notes
+
+
+def _repeats(spec: RunSpec, machine: Machine, seed: int) -> bool:
+    short, machine = replace(brief(spec), seed=seed), replace(machine, compile=False)
+    with blamed("A rehearsal of a few steps"):
+        return same_weights(train(short, machine), trained_in_pieces(short, machine, kills=[5]))
+
+
+def compiles(spec: RunSpec, machine: Machine) -> bool:
+    """Whether a spec's loss can be traced. If not, its control must round as it does."""
+    if not any(foreign_parts(spec)):
+        return True
+    with warnings.catch_warnings(action="ignore"), suppress(InputError):
+        return objective_of(spec, replace(machine, compile=False)).traceable()
+    return True
+
+
+def differences(control: RunSpec, treatment: RunSpec) -> list[str]:
+    """How the two arms start differently, if they do."""
+    specs, notes = (control.resolved(), treatment), []
+    before, after = (list(Loss(spec).network.parameters()) for spec in specs)
+    kept = [a for a in before if any(torch.equal(a.double(), b.double()) for b in after)]
+    shared, total, theirs = (sum(map(torch.numel, each)) for each in (kept, before, after))
+    if control.model != treatment.model:
+        notes.append(
+            f"The arms have different models, of {total:,} and {theirs:,} parameters, so they do "
+            "not start from the same weights."
+        )
+    elif not shared == total == theirs:
+        notes.append(
+            f"The arms start from {shared:,} equal weights, of {total:,} in the control and "
+            f"{theirs:,} in the treatment."
+        )
+    first, second = (stage_points(spec, plan(spec)[0])["interior"] for spec in specs)
+    if not torch.equal(first, second):
+        notes.append("The arms do not start from the same points.")
+    if (cost := cost_of_points(treatment, control)) > 1:
+        notes.append(f"The treatment has more points, so each evaluation counts as {cost:.3g}.")
+    return notes
