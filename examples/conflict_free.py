@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from conflictfree.grad_operator import ConFIG_update
+from conflictfree.grad_operator import ConFIG_update_double
 
 from pinncheck import Remedy
 
@@ -12,6 +12,6 @@ class ConFIG(Remedy):
     """Take Adam's steps in a direction that lowers both the residual and the conditions."""
 
     def gradient(self, step, gradient):
-        # One more evaluation gives both parts, since the control weighs all terms by 1.
+        # One more evaluation gives both parts, since the control weighs the residual by 1.
         residual = step.gradient("residual")
-        return ConFIG_update([residual, gradient - residual], use_least_square=False)
+        return ConFIG_update_double(residual, gradient - residual)

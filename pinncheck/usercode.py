@@ -7,7 +7,9 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from hashlib import sha256
+from importlib.util import cache_from_source
 from pathlib import Path
+from time import time_ns
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -61,6 +63,7 @@ def load_file(path: Path) -> ModuleType:
         source, path = path.read_bytes(), path.resolve()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    _forget_if_edited(path.parent)
     name = _PREFIX + sha256(bytes(path) + source).hexdigest()[:16]
     if name not in sys.modules:
         module = ModuleType(name)
@@ -75,6 +78,26 @@ def load_file(path: Path) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+_first_loads: dict[Path, tuple[int, set[str]]] = {}
+
+
+def _forget_if_edited(folder: Path) -> None:
+    """In a process that lives on, such as a notebook's, import the folder's edited code afresh."""
+    since, earlier = _first_loads.setdefault(folder, (time_ns(), set(sys.modules)))
+    files = {
+        name: getattr(sys.modules[name], "__file__", "") for name in set(sys.modules) - earlier
+    }
+    theirs = {
+        n: Path(f) for n, f in files.items() if str(f).startswith(str(folder)) and is_local(f)
+    }
+    if any(file.exists() and file.stat().st_mtime_ns > since for file in theirs.values()):
+        for name, file in theirs.items():
+            del sys.modules[name]
+            # Python takes bytecode for current if its source has the same size and second.
+            Path(cache_from_source(str(file))).unlink(missing_ok=True)
+        _first_loads[folder] = time_ns(), earlier
 
 
 def loaded_files() -> list[Path]:

@@ -128,5 +128,5 @@ def seeds_needed(control: Errors, treatment: Errors, cases: int) -> int | None:
 
 def scale_explains(control: Errors, treatment: Errors, rescaled: Errors) -> bool:
     """Whether a larger loss alone gives half the gain, and the remedy is not shown to give more."""
-    gain, by_scale = (-median(log_ratios(control, arm)) for arm in (treatment, rescaled))
+    gain, by_scale = (-float(median(log_ratios(control, arm))) for arm in (treatment, rescaled))
     return gain > 0 and by_scale >= gain / 2 and wilcoxon(rescaled, treatment, "less") > LEVEL

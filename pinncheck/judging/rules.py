@@ -143,3 +143,10 @@ def matches_errors(errors: Errors, stated: Errors) -> Finding:
         present=1 / 3 <= median(errors) / median(stated) <= 3,
         absent=bool(p <= LEVEL),
     )
+
+
+def reaches(target: float, errors: Errors) -> Finding:
+    """The median error is at most the target, and no seed fails. There is no room between."""
+    met = median(errors) <= target and successes(errors) == len(errors)
+    measured = f"median {median(errors):.2g}, worst {max(errors):.2g}"
+    return _finding(measured, present=met, absent=True)

@@ -1,7 +1,6 @@
 """`pytest --remedy`: a trial, with one test for each of its cases."""
 
 import json
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -21,6 +20,27 @@ def add_options(parser: pytest.Parser) -> None:
     add("--remedy-problem", action="append", metavar="PROBLEM", help="only on this problem")
     add("--remedy-seeds", type=int, metavar="N", help="seed pairs; 10 by default")
     add("--remedy-max-evaluations", type=int, metavar="N", help="each run's budget")
+
+
+class CaseItem(pytest.Item):
+    """A win passes and harm fails. Anything else is an expected failure: no help was shown."""
+
+    def __init__(self, *, case: dict[str, Any], **node: Any) -> None:
+        super().__init__(**node)
+        self.case = case
+
+    def runtest(self) -> None:
+        from pinncheck.report.trial import ratio, remarks
+
+        verdict = self.case["verdict"]
+        found = " ".join([f"{verdict}, error ratio {ratio(self.case)}.", *remarks(self.case)])
+        if verdict == "harms":
+            pytest.fail(found, pytrace=False)
+        if verdict not in ("recovers", "improves"):
+            pytest.xfail(found)
+
+    def reportinfo(self) -> tuple[str, int, str]:
+        return "remedy", 0, self.name
 
 
 class Trial:
@@ -56,17 +76,21 @@ class Trial:
         node.workerinput[PROPERTY] = json.dumps(self.result)
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_collection(self, session: pytest.Session) -> None:
-        """Collect the cases, and other tests only if they were named."""
-        named = self.config.args_source is pytest.Config.ArgsSource.ARGS
-        cases = str(Path(__file__).with_name("trial_cases.py"))
-        self.config.args = [*(self.config.args if named else []), cases]
+    def pytest_collection(self) -> None:
+        """Collect other tests only if they were named."""
+        if self.config.args_source is not pytest.Config.ArgsSource.ARGS:
+            self.config.args = []
 
-    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        if metafunc.module.__name__ == "pinncheck.plugin.trial_cases":
-            from pinncheck.report.trial import label
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, session: pytest.Session, items: list[pytest.Item]
+    ) -> None:
+        from pinncheck.report.trial import label
 
-            metafunc.parametrize("case", self.result["cases"] if self.result else [], ids=label)
+        for case in self.result["cases"] if self.result else ():
+            name = f"{case['arm']}[{label(case)}]"
+            item = CaseItem.from_parent(session, name=name, nodeid=f"remedy::{name}", case=case)
+            items.append(item)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.result:

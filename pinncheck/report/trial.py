@@ -100,8 +100,8 @@ def trial_table(result: dict[str, Any], *, colour: bool) -> str:
 def method(result: dict[str, Any]) -> list[str]:
     cases, declared = result["cases"], result["declared"]
     return [
-        f"{result['seeds']} seed pairs of at most {result['budget']} evaluations each, at "
-        f"{result['scale']} scale. A run succeeds below a relative error of {result['threshold']}.",
+        f"Seed pairs: {result['seeds']}, at {result['scale']} scale, with {result['budget']} "
+        f"evaluations a run. A run succeeds below a relative error of {result['threshold']}.",
         f"Successes have 95% intervals, and the median ratio a {cases[0]['ratio_confidence']:.0%} "
         f"one. p is Wilcoxon's, two-sided, with Holm's correction for {len(cases)} "
         f"case{'s' * (len(cases) > 1)}.",

@@ -25,8 +25,9 @@ def check_terms(loss: Loss, constants: list[Tensor], points: Points) -> None:
     theta = loss.start.clone().requires_grad_()
     _check_network(loss, constants, points)
     try:
-        probes = [list(loss.drafts(theta, constants, _first(n, points))) for n in (FEW, FEWER)]
-        points = _first(FEW, points)
+        few, fewer_points = _rows(slice(FEW), points), _rows(slice(FEWER), points)
+        probes = [list(loss.drafts(theta, constants, each)) for each in (few, fewer_points)]
+        points = few
     except Exception:  # noqa: BLE001
         # The code may count on its points' number. If it is plain wrong, it fails here too.
         with blamed("Evaluating the loss"):
@@ -38,7 +39,15 @@ def check_terms(loss: Loss, constants: list[Tensor], points: Points) -> None:
                 place = place_of(remedy.terms) if remedy else loss.places.get(term.on)
                 raise InputError(f"{place or 'The loss'}: the term {name!r} {fault}")
         before = terms
+    searches = not all(optimizer.first_order for optimizer in loss.spec.optimizers)
+    again = loss.terms(theta, constants, points)
     for name, term in before.items():
+        if searches and not torch.allclose(term.values, again[name].values, equal_nan=True):
+            warnings.warn(
+                f"The term {name!r} differs between two evaluations at the same weights, so a "
+                "line search on it is unsound. Draw random points or weights between steps.",
+                stacklevel=2,
+            )
         signs = (Streams(0) / name).normal(*term.values.shape).to(theta)
         if not torch.autograd.grad(term.values, theta, signs, retain_graph=True)[0].any():
             warnings.warn(f"The term {name!r} has no gradient at the first weights.", stacklevel=2)
@@ -46,15 +55,21 @@ def check_terms(loss: Loss, constants: list[Tensor], points: Points) -> None:
 
 def rows_are_independent(loss: Loss, constants: list[Tensor], points: Points) -> bool:
     """Whether a term's rows ignore the other rows, as they do not if it divides by their mean."""
+    cuts = slice(FEW), slice(FEWER), slice(FEWER, FEW)
     try:
-        few, fewer = (loss.terms(loss.start, constants, _first(n, points)) for n in (FEW, FEWER))
+        # Repeated, so that a set with few rows has some in each part.
+        points = {name: torch.cat([where[:FEW]] * FEW) for name, where in points.items()}
+        whole, *parts = (loss.terms(loss.start, constants, _rows(cut, points)) for cut in cuts)
+        return all(
+            _agree(term.values, torch.cat([part[name].values for part in parts]))
+            for name, term in whole.items()
+        )
     except Exception:  # noqa: BLE001
         return False
-    return all(_agree(few[name].values[:FEWER], term.values) for name, term in fewer.items())
 
 
-def _first(rows: int, points: Points) -> Points:
-    return {name: where[:rows] for name, where in points.items()}
+def _rows(cut: slice, points: Points) -> Points:
+    return {name: where[cut] for name, where in points.items()}
 
 
 def _agree(first: Tensor, second: Tensor) -> bool:

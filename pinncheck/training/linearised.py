@@ -35,7 +35,7 @@ class Linearised:
     def residuals(self, theta: Tensor) -> Tensor:
         self._follow()
         self.objective.spend()
-        return self._residuals(theta, *self.data)[0]
+        return self._residuals(theta, *self.data)[0].detach()
 
     def jacobian(self) -> Tensor:
         self._follow()
@@ -45,7 +45,7 @@ class Linearised:
     def evaluation(self, gradient: Tensor) -> Evaluation:
         """At the current weights, whose residuals have been paid for."""
         objective = self.objective
-        flat, *values = self._residuals(objective.theta, *self.data)
+        flat, *values = (a.detach() for a in self._residuals(objective.theta, *self.data))
         found = Evaluation(objective.theta.clone(), flat @ flat, gradient, [values], objective.rows)
         objective.remember(found)
         return found

@@ -30,7 +30,7 @@ class LevenbergMarquardt(Optimizer):
     """
 
     steps: int = 1000
-    patience: int = 50
+    patience: int = 40
     corrections: int = 6
 
     def __post_init__(self) -> None:

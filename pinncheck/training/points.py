@@ -8,6 +8,7 @@ from torch import Tensor
 from pinncheck.errors import InputError, require_at_least
 from pinncheck.problems import Problem
 from pinncheck.streams import Streams
+from pinncheck.usercode import blamed
 
 Points = dict[str, Tensor]
 """Point sets by name, in FP64. Rows (the first axis) never depend on each other.
@@ -84,6 +85,17 @@ def uniform_points(problem: Problem, span: Span, count: int, streams: Streams) -
     return low + (high - low) * streams.uniform(count, 2)
 
 
+def with_initial_values(where: Tensor, problem: Problem) -> Tensor:
+    with blamed(f"The initial condition of {problem.name}"):
+        values = torch.as_tensor(problem.initial(where[:, 0]), dtype=where.dtype)
+    if values.shape not in ((len(where),), (len(where), 1), ()):
+        raise InputError(
+            f"{problem.name}: initial(x) must have the shape of x, ({len(where)},), "
+            f"not {tuple(values.shape)}."
+        )
+    return torch.column_stack([where, values.reshape(-1).expand(len(where))])
+
+
 def _check_edges(points: Grid | Scatter) -> None:
     if points.initial is not None and points.initial < 1:
         raise InputError("The initial term has no points, so its mean would be NaN.")
@@ -95,10 +107,8 @@ def _with_edges(
     problem: Problem, span: Span, interior: Tensor, initial: int, boundary: int, closed: bool
 ) -> Points:
     x = problem.grid(initial, 1, closed=closed)[:, 0, 0]
-    points = {
-        "interior": interior,
-        "initial": torch.stack([x, torch.full_like(x, span[0]), problem.initial(x)], dim=-1),
-    }
+    where = torch.stack([x, torch.full_like(x, span[0])], dim=-1)
+    points = {"interior": interior, "initial": with_initial_values(where, problem)}
     if boundary:
         t = torch.linspace(*span, boundary, dtype=torch.float64)
         ends = torch.meshgrid(x.new_tensor(problem.x_range), t, indexing="xy")

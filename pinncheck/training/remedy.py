@@ -1,12 +1,15 @@
 """The hooks through which a remedy changes the one training loop."""
 
 from dataclasses import dataclass
+from difflib import get_close_matches
+from inspect import isfunction
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from pinncheck.calculus import Jet
+from pinncheck.errors import InputError
 from pinncheck.problems import Problem
 from pinncheck.streams import Streams
 from pinncheck.training.points import Points, Span
@@ -39,6 +42,14 @@ class Remedy:
     Every problem that a hook is given is blind: it has no solution. Points and weights change only
     between steps, never inside a line search.
     """
+
+    def __init_subclass__(cls) -> None:
+        # A misspelt hook would never be called, and the verdict would blame the idea.
+        hooks = [name for name in vars(Remedy) if name[0] != "_"]
+        for name, value in vars(cls).items():
+            meant = get_close_matches(name, hooks, n=1, cutoff=0.85)
+            if isfunction(value) and meant and meant[0] not in vars(cls) and name[0] != "_":
+                raise InputError(f"{cls.__name__}.{name} is not a hook. Is {meant[0]!r} meant?")
 
     def configure(self, spec: RunSpec) -> RunSpec:
         """Change the model, points, weights, optimizers or precision, the same way each time."""

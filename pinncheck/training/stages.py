@@ -9,7 +9,7 @@ from pinncheck.calculus import Field, Jet
 from pinncheck.errors import IncompatibleRemedy
 from pinncheck.streams import Streams
 from pinncheck.training.loss import Loss
-from pinncheck.training.points import Points, uniform_points
+from pinncheck.training.points import Points, uniform_points, with_initial_values
 from pinncheck.training.remedy import Stage
 from pinncheck.training.spec import RunSpec
 from pinncheck.usercode import place_of
@@ -57,7 +57,7 @@ def initial_rows(where: Tensor, stage: Stage, so_far: Solution | None) -> Tensor
     A stage that starts late continues the one before: its value, and its velocity if need be.
     """
     if not (so_far and stage.span[0] > 0):
-        return torch.column_stack([where, stage.problem.initial(where[:, 0])])
+        return with_initial_values(where, stage.problem)
     u = Jet.of(so_far.piece(max(t for t in so_far.pieces if t < stage.span[0])), where)
     return torch.column_stack([where, u.value, *([u.dt] if stage.problem.time_order > 1 else [])])
 
