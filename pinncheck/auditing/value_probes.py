@@ -1,0 +1,166 @@
+"""Faults that show in a field's values, whether it is a model or a file."""
+
+from collections.abc import Callable, Iterator
+from itertools import product
+
+import torch
+from torch import Tensor
+
+from pinncheck.analysis.partials import Axes, Partials, symbol
+from pinncheck.auditing.equation import Subject
+from pinncheck.auditing.result import Finding
+from pinncheck.auditing.samples import (
+    FAILED,
+    TENTHS,
+    WRONG,
+    Samples,
+    described,
+    extent,
+    fresh,
+    relative,
+    rms,
+    start_values,
+)
+from pinncheck.problems import Problem
+
+_ROUND = (10, 16, 20, 25, 32, 40, 50, 64, 100, 128, 200, 256)
+_USUAL_INTERVALS = sorted({n - less for n in _ROUND for less in (0, 1)})
+_GRIDS = sorted(
+    {(n, n) for n in range(8, 513)} | set(product(_USUAL_INTERVALS, repeat=2)),
+    key=lambda grid: (min(grid), grid[0] == grid[1], grid),
+    reverse=True,
+)
+"""The training grids to look for, in intervals: all squares and the usual oblongs, finest first."""
+
+
+def non_finite(
+    points: Tensor, values: Tensor, name: str = "u", cause: str = ""
+) -> Iterator[Finding]:
+    if (bad := ~values.isfinite()).any():
+        box = extent(points[bad])
+        yield Finding(
+            "non-finite",
+            f"{name} is NaN or infinite at {int(bad.sum()):,} of {len(bad):,} points, all within "
+            f"{described(box)}.{cause}",
+            "Look for a diverged training, or a root, logarithm or division that fails there.",
+            {"points": int(bad.sum())}
+            | dict(zip(("x_from", "t_from", "x_to", "t_to"), box.flatten().tolist(), strict=True)),
+        )
+
+
+def non_finite_derivatives(at: Partials, needed: list[Axes]) -> Iterator[Finding]:
+    for axes in needed[::-1]:
+        if not at[axes].isfinite().all():
+            yield from non_finite(at.points, at[axes], symbol(axes))
+            return
+
+
+def collapse(samples: Samples, problem: Problem, unsolved: Callable[[], bool]) -> Iterator[Finding]:
+    """The last tenths of the time are flat, and should not be what they are.
+
+    With no reference, `unsolved` tells a collapse from a solution that decays.
+    """
+    u, reference = samples.values, samples.reference
+    start = start_values(problem)
+    mean = samples.by_time(u)
+    spread = (samples.by_time(u**2) - mean**2).clamp(min=0).sqrt()
+    # A field that keeps under a third of the start's variation has lost nine tenths of its energy.
+    lost = spread < start.std() / 3
+    if reference is not None:
+        error, size = (samples.by_time(a**2).sqrt() for a in (u - reference, reference))
+        lost &= error > (size / 3).clamp(min=FAILED * rms(start))
+    known = mean.isfinite().nonzero()[:, 0]
+    late = known[lost[known].flip(0).cumprod(0).flip(0).bool()]
+    if len(late) >= 2 and (reference is not None or unsolved()):
+        since, level, left = int(late[0]) / TENTHS, float(mean[late[-1]]), float(spread[late[-1]])
+        yield Finding(
+            "collapse",
+            f"From t = {since:g} the field is nearly constant. It ends at {level:.3g} ± "
+            f"{left:.2g}, where the start varies by ± {start.std():.2g}.",
+            "A constant has a small residual, so the loss cannot tell. Train early times first: "
+            "causal weights, time marching or a curriculum.",
+            {"since": since, "level": level, "spread": left},
+        )
+
+
+def swapped_axes(given: float, exchanged: float, what: str, advice: str) -> Iterator[Finding]:
+    """`given` and `exchanged` are relative misses of `what`."""
+    if exchanged < min(FAILED, given / 4) and not given <= WRONG:
+        yield Finding(
+            "swapped-axes",
+            f"It misses the {what} by {given:.3g}, but by {exchanged:.3g} with x and t exchanged.",
+            advice,
+            {"given": given, "exchanged": exchanged},
+        )
+
+
+def swapped_inputs(subject: Subject, samples: Samples) -> Iterator[Finding]:
+    def miss(points: Tensor, expected: Tensor, what: str) -> Iterator[Finding]:
+        given, exchanged = (
+            relative(Partials(subject.rule, z)[()], expected) for z in (points, points.flip(-1))
+        )
+        advice = "Pass the inputs in the other order, or declare it: --layout tx or --layout t,x."
+        return swapped_axes(given, exchanged, what, advice)
+
+    # The start tells even when the rest of the field is wrong in some other way too.
+    start = torch.stack([subject.start, 0 * subject.start], dim=-1)
+    found = list(miss(start, subject.problem.initial(subject.start), "initial condition"))
+    if not found and samples.reference is not None and not samples.within(WRONG):
+        step = len(samples.values) // 1024 | 1
+        found = list(miss(samples.points[::step], samples.reference[::step], "reference"))
+    yield from found
+
+
+def between_points_finding(what: str, where: str, on: float, off: float) -> Finding:
+    return Finding(
+        "between-points",
+        f"The {what} is {on:.3g} on {where}, but {off:.3g} between its points.",
+        "If that is the training grid or part of it, the loss sees nothing else. Redraw the points "
+        "during training, or use more.",
+        {"on_grid": on, "between": off},
+    )
+
+
+def between_points(
+    subject: Subject, samples: Samples, training_grid: tuple[int, int] | None
+) -> Iterator[Finding]:
+    """Look for a uniform grid on which the error or the residual all but vanishes."""
+    problem, box = subject.problem, subject.box
+
+    def error(points: Tensor) -> Tensor:
+        return Partials(subject.rule, points)[()] - problem.exact(*points.unbind(-1))
+
+    def residual(points: Tensor) -> Tensor:
+        return problem.residual(Partials(subject.rule, points).jet)
+
+    def nodes(grids: Tensor, count: int, shift: float = 0.0) -> Tensor:
+        """Inner nodes `(grids, count, 2)`. With a shift of ½ they are the centres of cells."""
+        picks = fresh(box.new_tensor([[0, 0], [1, 1]]), count)
+        index = 1 + (picks * (grids[:, None] - 1)).floor()
+        return box[0] + (box[1] - box[0]) * (index - shift) / grids[:, None]
+
+    measures = {}
+    # Any field that is fitted to points does a little better on them. That is a fault only if the
+    # field is wrong, or if the values themselves are right there and nowhere else.
+    if type(problem).exact is not Problem.exact and not samples.within(WRONG / 50):
+        measures["error"] = error
+    if subject.relative_residual > WRONG if samples.error is None else not samples.within(WRONG):
+        measures["residual"] = residual
+    for what, measure in measures.items():
+        off = rms(measure(subject.interior.points))
+        if training_grid:
+            grids = torch.tensor([training_grid]) - 1
+        else:
+            # A sieve: a few nodes of every grid, and then more of the hundred that did best.
+            grids = torch.tensor(_GRIDS)
+            grids = grids[measure(nodes(grids, 3)).abs().amax(1).argsort()[:100].sort().values]
+            worst = measure(nodes(grids, 24)).abs().amax(1).nan_to_num(torch.inf)
+            # A divisor of the training grid does as well, so the finest of the best go first.
+            grids = grids[worst <= max(off / 1000, 3 * float(worst.min()))][:4]
+        for grid in grids:
+            on, centres = (measure(nodes(grid[None], 512, shift)).abs() for shift in (0, 0.5))
+            # Some grid always misses a thin front, so one that we guessed must do better all over.
+            if rms(on) < off / 10 and (training_grid or on.median() < centres.median() / 5):
+                where = "a grid of {} × {}".format(*(grid + 1).tolist())
+                yield between_points_finding(what, where, rms(on), off)
+                return
