@@ -95,11 +95,12 @@ def test_every_form_of_a_file_gives_the_same_samples(name):
     [
         ("u.npy", U.T, "axes", "t,x"),
         ("u.csv", text("", rows=U), "axes", "x,t"),
+        ("u.csv", text(text("t,", rows=x[None]), rows=np.column_stack([t, U.T])), "axes", "t,x"),
         ("u.npz", {"x": x, "t": t, "u": U.T.ravel()}, "axes", "t,x"),
         ("u.npz", {"x": x, "t": t, "u": 0 * U, "u_pred": U}, "columns", "x,t,u_pred"),
         ("u.csv", text("b,a,c\n", rows=ROWS[:, [1, 0, 2]]), "columns", "A, 1, c"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_an_ambiguous_file_names_the_flag_that_settles_it(name, content, flag, value):
     with pytest.raises(InputError, match=f"ambiguous.*--{flag}"):
@@ -141,7 +142,7 @@ def test_a_bad_file_is_refused_with_its_cause(name, content, cause):
 @pytest.mark.parametrize("name", ["grid.npz", "backwards.mat", "rows.npy"])
 def test_a_truncated_binary_file_is_refused(name):
     whole = saved(name, FORMS[name]).read_bytes()
-    with pytest.raises(InputError, match=r"truncated|not all there"):
+    with pytest.raises(InputError, match=r"truncated|needs x, t and u"):
         pinncheck.audit(saved(name, whole[: len(whole) * 2 // 3]), PROBLEM)
 
 
@@ -210,6 +211,13 @@ def test_scattered_rows_are_probed_as_a_grid_is():
     assert finding.evidence == pytest.approx({"beta": 4}, abs=0.01)
     shifted = np.column_stack([points, np.roll(values, 1)])
     assert "inconsistent-samples" in names(shifted, name="u.npy")
+
+
+def test_a_fast_wave_in_scattered_rows_gives_its_speed():
+    points = np.random.default_rng(0).random((4000, 2)) * [tau, 1]
+    path = saved("u.npy", np.column_stack([points, np.sin(points @ [1, -48])]))
+    (finding,) = pinncheck.audit(path, "convection:beta=50").findings
+    assert finding.evidence == pytest.approx({"beta": 48}, rel=0.01)
 
 
 def test_a_file_shows_the_faults_of_its_field():

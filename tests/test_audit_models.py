@@ -145,6 +145,10 @@ def test_a_ripple_in_time_is_found_between_points(intervals, amplitude):
     assert f"{intervals + 1} × {intervals + 1}" in finding.message
 
 
+def test_a_frozen_field_that_comes_back_into_phase_is_not_between_points():
+    assert list(found(frozen(CONVECTION), "convection:beta=50")) == ["wrong-coefficient"]
+
+
 def test_a_ripple_on_an_oblong_grid_is_found_with_no_reference():
     def rippled(nx, nt):
         ripple = field_of(lambda x, t: torch.sin(nx * x / 2) ** 4 + torch.sin(nt * pi * t) ** 4)
@@ -358,6 +362,11 @@ def in_place(z):
     return torch.sin(z[:, :1] - z[:, 1:])
 
 
+def from_potential(z):
+    potential = -torch.cos(z.requires_grad_()[:, 0] - 3 * z[:, 1]).sum()
+    return torch.autograd.grad(potential, z, create_graph=True)[0][:, :1]
+
+
 def windowed(x, t):
     assert torch.allclose(t - t[:, :1], 0.01 * torch.arange(5.0).double()[:, None])
     return torch.sin(x - 3 * t).cumsum(1)
@@ -371,6 +380,7 @@ def windowed(x, t):
         (Travelling().forward, {}),
         (lambda z, net=Travelling(): net(z), {}),  # noqa: B008
         (in_place, {}),
+        (from_potential, {}),
         (lambda z: np.sin(z.numpy() @ [[1], [-3]]), {}),
         (lambda x, t: torch.sin(x - 3 * t), {"layout": "x,t"}),
         (lambda t, x: torch.sin(x - 3 * t), {"layout": "T, X"}),

@@ -52,6 +52,11 @@ class Subject:
         """How far interpolation may have moved each residual."""
         return ((self.rough or self).residual - self.residual).abs()
 
+    @property
+    def resolved(self) -> bool:
+        """A residual that halving the samples changes by half says little about the field."""
+        return not rms(self.doubt) > rms(self.residual) / 2
+
     @cached_property
     def relative_residual(self) -> float:
         return share(rms(self.residual), _size_of_terms(self.problem, self.interior))

@@ -6,9 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pinncheck.auditing.equation import wrong_coefficient
+from pinncheck.auditing.interpolation import MOST_CENTRES, interpolated
 from pinncheck.auditing.result import Finding
 from pinncheck.auditing.samples import FAILED, WRONG, Samples, extent, relative, rms, thinned
-from pinncheck.auditing.value_probes import between_points_finding, swapped_axes
+from pinncheck.auditing.value_probes import GRID_GAIN, between_points_finding, swapped_axes
 from pinncheck.problems import Problem
 
 _ADVICE = (
@@ -139,8 +141,17 @@ def between_lines(samples: Samples) -> Iterator[Finding]:
     strides = [[s for s in range(1, 65) if (n - 1) % s == 0 and n > 8 * s] for n in (nx, nt)]
     for i, j in sorted(((i, j) for i in strides[0] for j in strides[1]), key=sum)[1:]:
         coarse = error[::i, ::j]
-        if (on := rms(coarse[:: len(coarse) // 256 + 1])) < off / 30:
+        if (on := rms(coarse[:: len(coarse) // 256 + 1])) < off / GRID_GAIN["error"]:
             yield between_points_finding(
                 "error", "a grid of {} × {}".format(*coarse.shape), on, off
             )
             return
+
+
+def coefficient_early_on(samples: Samples, problem: Problem) -> Iterator[Finding]:
+    """A spline has room for only so many points. On a quarter of the time it resolves more."""
+    start, end = extent(samples.points)[:, 1]
+    early = samples.points[:, 1] <= start + (end - start) / 4
+    if samples.order is None and len(samples.values) > MOST_CENTRES:
+        part = Samples(samples.points[early], samples.values[early])
+        yield from wrong_coefficient(interpolated(part, problem))

@@ -92,10 +92,12 @@ def _usual(found: dict[str, Entry], problem: Problem | None) -> Roles:
     if len(x) == len(u) == 1 and not t and (both := found[x[0]]).shape[1:] == (2,):
         x_entry, t_entry = (Entry(both.shape[:1], lambda k=k: both.load()[:, k]) for k in (0, 1))  # type: ignore[misc]
         return x_entry, t_entry, found[u[0]]
+    if len(found) < 3:
+        raise InputError(f"It needs x, t and u, but has numbers only in {list(found)}.")
     if not len(x) == len(t) == len(u) == 1:
         raise InputError(
-            f"Which of {', '.join(found) or 'its contents'} are x, t and u is ambiguous or "
-            "they are not all there. Name the three, in that order, with --columns."
+            f"Which of {', '.join(found)} are x, t and u is ambiguous. "
+            "Name the three, in that order, with --columns."
         )
     return found[x[0]], found[t[0]], found[u[0]]
 
@@ -146,12 +148,15 @@ def _laid_out(
             raise InputError(
                 f"Its one array has shape {u.shape}: neither rows of x, t, u nor a grid."
             )
-        if not (order and problem):
+        if not order:
             raise InputError(
-                f"It is a {u.shape} matrix with no coordinates, so its axes are ambiguous. Give "
-                "--axes x,t or --axes t,x to spread it evenly over the domain, ends included."
+                f"The axes of its {u.shape} matrix are ambiguous. Give --axes x,t or --axes t,x."
             )
         values = values if order == "x,t" else values.T
+        if np.isnan(values[0, 0]) and (np.diff(values[0, 1:]) > 0).all():
+            return _on_grid(values[1:, 0], values[0, 1:], values[1:, 1:])
+        if not problem:
+            raise InputError("It has no coordinates, and there is no problem to lend its domain.")
         return problem.grid(*values.shape).view(-1, 2).numpy(), values.flatten()
     xs, ts = np.atleast_1d(_floats(x), _floats(t))
     if xs.shape == ts.shape and xs.size == values.size and values.shape in (xs.shape, (xs.size,)):
@@ -175,5 +180,8 @@ def _laid_out(
     # A square matrix is u[x, t], as we write it. If it is not, the audit finds swapped axes.
     order = order or fitting[0]
     values = values.reshape(shapes[order])
-    points = np.stack(np.meshgrid(xs, ts, indexing="ij"), axis=-1).reshape(-1, 2)
-    return points, (values if order == "x,t" else values.T).flatten()
+    return _on_grid(xs, ts, values if order == "x,t" else values.T)
+
+
+def _on_grid(x: Any, t: Any, u: Any) -> tuple[Any, Any]:
+    return np.stack(np.meshgrid(x, t, indexing="ij", copy=False), -1).reshape(-1, 2), u.flatten()

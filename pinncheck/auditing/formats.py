@@ -22,6 +22,8 @@ WIDEST_TABLE = 4
 """An unnamed array with more columns than DeepXDE's x, t, y_true, y_pred is a matrix of values."""
 
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+_COMMENT = re.compile(r"\s*[#%](?!\S*!)")
+"""A spreadsheet's #DIV/0! is a bad cell, not a comment."""
 _COMSOL_TIME = re.compile(r"@\s*t\s*=\s*([-+.\deE]+)")
 _SEPARATORS = (";", "\t", "|", ",", None)
 """`None` is any white space. Of those that find as many numbers the first wins."""
@@ -130,19 +132,21 @@ def _cells(line: str, separator: str | None) -> list[str]:
     ]
 
 
-def _numbers(lines: list[str], separator: str | None) -> list[int]:
-    """How many numbers each line holds; 0 for a comment, or a title that only mentions some."""
-    rows = [
-        [] if line.lstrip().startswith(("#", "%")) else _cells(line, separator) for line in lines
-    ]
-    counts = [sum(bool(_NUMBER.fullmatch(cell)) for cell in row) for row in rows]
-    shapes = Counter((len(row), n) for row, n in zip(rows, counts, strict=True) if n >= 2)
-    width, usual = max(shapes, key=lambda shape: (shapes[shape], shape), default=(0, 0))
-    # A row may lack one value.
-    return [
-        n * (len(row) >= width and n >= max(2, usual - 1) and len(row) - n <= width - usual + 1)
-        for row, n in zip(rows, counts, strict=True)
-    ]
+def _layout(lines: list[str], separator: str | None) -> tuple[int, int, int]:
+    """How many numbers the lines give under this separator, the first row and the rows' width."""
+    rows = [[] if _COMMENT.match(line) else _cells(line, separator) for line in lines]
+    shapes = [(len(row), sum(bool(_NUMBER.fullmatch(cell)) for cell in row)) for row in rows]
+    usual = Counter(shape for shape in shapes if shape[1] >= 2)
+    if not usual:
+        return 0, 0, 0
+    width, numbers = max(usual, key=lambda shape: (usual[shape], shape))
+    # A first row may have one bad cell. A title that mentions some numbers has more.
+    first = next(
+        row
+        for row, (cells, n) in enumerate(shapes)
+        if cells >= width and n >= max(2, numbers - 1) and cells - n <= width - numbers + 1
+    )
+    return usual[width, numbers] * numbers, first, width
 
 
 def _text(path: Path) -> dict[str, Entry]:
@@ -152,11 +156,10 @@ def _text(path: Path) -> dict[str, Entry]:
         raise InputError(
             "It is not UTF-8 text, .npz, .npy or .mat. A pickle is never loaded: it could run code."
         )
-    separator = max(_SEPARATORS, key=lambda each: sum(_numbers(head, each)))
-    first = next((row for row, count in enumerate(_numbers(head, separator)) if count), None)
-    if first is None:
+    separator = max(_SEPARATORS, key=lambda each: _layout(head, each)[0])
+    numbers, first, width = _layout(head, separator)
+    if not numbers:
         raise InputError("Its first 100 lines hold no row of numbers.")
-    width = len(_cells(head[first], separator))
     header = next((line for line in head[:first][::-1] if re.search(r"\w", line)), "")
     times = _COMSOL_TIME.findall(header)
     names = _names(header, separator, width)
@@ -165,6 +168,12 @@ def _text(path: Path) -> dict[str, Entry]:
     declared = re.search(r"^% Nodes:\s*(\d+)", "".join(head), re.MULTILINE)
     if declared and rows < int(declared[1]):
         raise InputError(f"It is truncated: its header promises {declared[1]} rows, not {rows}.")
+    # A matrix that is labelled with its coordinates may have a name in its corner.
+    corner = [
+        cell
+        for cell in _cells(head[first], separator)[:1]
+        if matrix and not _NUMBER.fullmatch(cell)
+    ]
     commas = separator != "," and any(re.search(r"\d,\d", line) for line in head[first:])
 
     @cache
@@ -175,9 +184,10 @@ def _text(path: Path) -> dict[str, Entry]:
             path,
             sep=separator or r"\s+",
             decimal="," if commas else ".",
+            na_values=corner,
             skiprows=first,
             header=None,
-            comment="%" if head[0].startswith("%") else "#",
+            comment=next((line.lstrip()[0] for line in head if _COMMENT.match(line)), None),
             skipinitialspace=True,
             encoding="utf-8-sig",
             encoding_errors="replace",
@@ -215,8 +225,9 @@ def _names(header: str, separator: str | None, width: int) -> list[str] | None:
         if names in (["x", "y_pred"], ["x", "y_true", "y_pred"]) and len(names) == width - 1:
             names.insert(1, "t")
         given = [name for name in names if name]
-        if len(given) >= 2 and not any(names[width:]) and len(names) >= width - 1 and each:
-            names += [""] * (width - len(names))
+        # Rows may end in a separator that the header lacks.
+        if each and len(names) == width - 1:
+            names.append("")
         if len(given) >= 2 and len(names) >= width and not any(names[width:]):
             if len(set(given)) < len(given):
                 raise InputError(f"Its header repeats a name: {', '.join(given)}.")

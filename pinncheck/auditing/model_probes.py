@@ -33,7 +33,6 @@ def mixed_precision(dtypes: dict[str, torch.dtype], main: torch.dtype) -> Iterat
         )
 
 
-@torch.no_grad()
 def stochastic(model: Borrowed, problem: Problem) -> Iterator[Finding]:
     points = fresh(domain(problem), 256)
     first, second = model(points), model(points)
@@ -47,7 +46,6 @@ def stochastic(model: Borrowed, problem: Problem) -> Iterator[Finding]:
         )
 
 
-@torch.no_grad()
 def batch_coupling(model: Borrowed, problem: Problem, random: bool) -> Iterator[Finding]:
     def kept(points: Tensor) -> Tensor:
         # With one seed and one shape, dropout drops the same units.

@@ -46,8 +46,12 @@ class Borrowed:
         self.gives_tensors = True
 
     def __call__(self, points: Tensor) -> Tensor:
-        # A copy, since a model may scale its input in place.
-        z = points.clone()
+        # Always with autograd, which a model may use inside, and on a copy, which it may scale.
+        with torch.enable_grad():
+            values = self._call(points.clone())
+        return values if points.requires_grad else values.detach()
+
+    def _call(self, z: Tensor) -> Tensor:
         if self.window:
             steps, dt = self.window
             z = z[:, None] + z.new_tensor([(0, j * dt) for j in range(steps)])
@@ -120,8 +124,7 @@ class Borrowed:
                 self.dtype = dtype
                 self.device = next((w.device for w in self.parameters().values()), self.device)
                 try:
-                    with torch.no_grad():
-                        self(points)
+                    self(points)
                 except Exception as error:  # noqa: BLE001 - a user's model may raise anything
                     errors.append(error)
                 else:
@@ -149,6 +152,13 @@ def _reset(module: nn.Module, attributes: dict[str, Any], training: bool) -> Non
     module.training = training
 
 
+def require_callable(model: Any) -> Any:
+    if not callable(model):
+        hint = " Pass its .net." if hasattr(model, "net") else ""
+        raise InputError(f"A {type(model).__name__} is not a module, a callable or a file.{hint}")
+    return model
+
+
 def reseed() -> None:
     random.seed(0)
     np.random.seed(0)
@@ -158,9 +168,6 @@ def reseed() -> None:
 @contextmanager
 def borrowed(model: Any, layout: str, window: tuple[int, float] | None) -> Iterator[Borrowed]:
     """Afterwards the model and the global random states are as they were."""
-    if not callable(model):
-        hint = " Pass its .net." if hasattr(model, "net") else ""
-        raise InputError(f"A {type(model).__name__} is not a module, a callable or a file.{hint}")
     if window and not (window[0] >= 1 and isfinite(window[1])):
         raise InputError(f"A window is at least 1 step and a finite time step, not {window}.")
     with ExitStack() as undo:

@@ -16,7 +16,7 @@ from pinncheck.auditing import equation, file_probes, model_probes, value_probes
 from pinncheck.auditing.equation import Subject
 from pinncheck.auditing.files import read_samples
 from pinncheck.auditing.interpolation import interpolated, start_of
-from pinncheck.auditing.models import Borrowed, borrowed, with_weights
+from pinncheck.auditing.models import Borrowed, borrowed, require_callable, with_weights
 from pinncheck.auditing.result import Audit, Finding
 from pinncheck.auditing.samples import (
     FAILED,
@@ -106,13 +106,14 @@ def assert_solves(
 
 def _model(field: Any) -> Any:
     """The model that `field` is or names; `None` for a file of predictions."""
-    if field is None:
-        raise InputError("None is not a module, a callable or a file.")
+    if isinstance(field, str) and usercode.names_a_file(field):
+        found = usercode.load(field)
+        return require_callable(
+            usercode.made(found, found, field) if isinstance(found, type) else found
+        )
     if not isinstance(field, str | os.PathLike):
-        return field
-    if usercode.names_a_file(text := os.fspath(field)):
-        found = usercode.load(text)
-        return usercode.made(found, found, text) if isinstance(found, type) else _model(found)
+        return require_callable(field)
+    text = os.fspath(field)
     if Path(text).suffix.lower() not in _STATE_DICTS:
         return None
     try:
@@ -213,8 +214,7 @@ def _audit_file(result: Audit, points: Tensor, values: Tensor) -> None:
     subject = None
     with result.attempting("The residual"):
         subject = interpolated(samples, problem)
-        # A residual that halving the samples changes by half says more about them than the field.
-        if rms(subject.doubt) > rms(subject.residual) / 2:
+        if not subject.resolved:
             raise InputError(
                 f"The samples resolve it only to about {rms(subject.doubt):.2g}, "
                 f"and show {rms(subject.residual):.2g}."
@@ -289,6 +289,8 @@ def _judge(result: Audit, samples: Samples, subject: Subject | None) -> None:
     # Few times can make a right wave look slower, so a file must also be off the reference.
     if subject and not mixed_up and not (subject.rough and samples.within(WRONG / 5)):
         result.probe(equation.wrong_coefficient, subject)
+        if subject.rough and not (result.has("wrong-coefficient") or subject.resolved):
+            result.probe(file_probes.coefficient_early_on, samples, problem)
 
     def unsolved() -> bool:
         return result.has("initial-mismatch") or _unbalanced(subject)
@@ -298,11 +300,7 @@ def _judge(result: Audit, samples: Samples, subject: Subject | None) -> None:
 
 def _unbalanced(subject: Subject | None) -> bool:
     """Whether the equation's terms surely fail to cancel: a quarter of their size is left."""
-    return bool(
-        subject
-        and subject.relative_residual > 0.25
-        and rms(subject.doubt) < rms(subject.residual) / 2
-    )
+    return bool(subject and subject.resolved and subject.relative_residual > 0.25)
 
 
 def _conclude(result: Audit, samples: Samples, subject: Subject | None) -> None:

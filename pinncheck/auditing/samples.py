@@ -52,18 +52,23 @@ class Samples:
     def within(self, error: float) -> bool:
         return self.error is not None and self.error <= error
 
+    @cached_property
+    def _tenth(self) -> Tensor:
+        # The nudge puts a grid time that lies on an edge in the same tenth in both precisions.
+        return ((self.points[:, 1] + 1e-6) * TENTHS).long().clamp(0, TENTHS - 1)
+
     def by_time(self, values: Tensor) -> Tensor:
         """The mean of the finite `values` in each tenth of the time; NaN where there are none."""
-        # The nudge puts a grid time that lies on an edge in the same tenth in both precisions.
-        tenth = ((self.points[:, 1] + 1e-6) * TENTHS).long().clamp(0, TENTHS - 1)
-        finite = values.isfinite()
-        sums, counts = (tenth.bincount(a, TENTHS) for a in (values.where(finite, 0), finite))
-        return sums / counts
+        tenth = self._tenth
+        if not values.sum().isfinite():
+            tenth, values = tenth[values.isfinite()], values[values.isfinite()]
+        return tenth.bincount(values, TENTHS) / tenth.bincount(minlength=TENTHS)
 
 
 def rms(values: Tensor) -> float:
     """The root mean square of the values that are finite; NaN if none is."""
-    return float(values[values.isfinite()].square().mean().sqrt())
+    finite = values if values.sum().isfinite() else values[values.isfinite()]
+    return float(finite.norm() / finite.numel() ** 0.5)
 
 
 def share(part: float, whole: float) -> float:

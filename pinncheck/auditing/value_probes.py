@@ -23,6 +23,9 @@ from pinncheck.auditing.samples import (
 )
 from pinncheck.problems import Problem
 
+GRID_GAIN = {"residual": 10, "error": 30}
+"""How much better a field must be on a grid. A wave of the wrong speed comes back into phase at
+even times, and there its error can be a tenth of the usual by chance."""
 _ROUND = (10, 16, 20, 25, 32, 40, 50, 64, 100, 128, 200, 256)
 _USUAL_INTERVALS = sorted({n - less for n in _ROUND for less in (0, 1)})
 _GRIDS = sorted(
@@ -151,16 +154,19 @@ def between_points(
         if training_grid:
             grids = torch.tensor([training_grid]) - 1
         else:
-            # A sieve: a few nodes of every grid, and then more of the hundred that did best.
+            # A sieve: a few nodes of every grid, and then more of those that did best.
             grids = torch.tensor(_GRIDS)
-            grids = grids[measure(nodes(grids, 3)).abs().amax(1).argsort()[:100].sort().values]
-            worst = measure(nodes(grids, 24)).abs().amax(1).nan_to_num(torch.inf)
+            worst = measure(nodes(grids, 3)).abs().amax(1).nan_to_num(torch.inf, torch.inf)
+            grids = grids[worst <= max(off / 1000, float(worst.kthvalue(50).values))]
+            worst = measure(nodes(grids, 24)).abs().amax(1).nan_to_num(torch.inf, torch.inf)
             # A divisor of the training grid does as well, so the finest of the best go first.
             grids = grids[worst <= max(off / 1000, 3 * float(worst.min()))][:4]
         for grid in grids:
             on, centres = (measure(nodes(grid[None], 512, shift)).abs() for shift in (0, 0.5))
             # Some grid always misses a thin front, so one that we guessed must do better all over.
-            if rms(on) < off / 10 and (training_grid or on.median() < centres.median() / 5):
+            if rms(on) < off / GRID_GAIN[what] and (
+                training_grid or on.median() < centres.median() / 5
+            ):
                 where = "a grid of {} × {}".format(*(grid + 1).tolist())
                 yield between_points_finding(what, where, rms(on), off)
                 return
