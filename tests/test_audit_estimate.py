@@ -45,6 +45,17 @@ def test_the_estimate_is_never_below_the_error(problem, disturbance):
     assert ratios(plus(problem, disturbance), problem).min() >= 1
 
 
+@pytest.mark.parametrize("problem", [Convection(7), Reaction(10), Reaction(-10), Wave(2)], ids=str)
+@settings(derandomize=True, deadline=None, database=None, max_examples=10)
+@given(st.floats(0, 1), st.floats(0, 1), st.floats(10, 30))
+def test_nor_for_a_packet_that_the_first_panels_do_not_resolve(problem, place, time, k):
+    def packet(x, t):
+        centre = place * problem.x_range[1]
+        return torch.sin(k * x - 30 * t) * torch.exp(-25 * (x - centre) ** 2 - 9 * (t - time) ** 2)
+
+    assert ratios(plus(problem, lambda x, t: packet(x, t) / 100), problem).min() >= 1
+
+
 @pytest.mark.parametrize("problem", [Burgers(0.1), PeriodicBurgers(0.1), AllenCahn()], ids=str)
 @settings(derandomize=True, deadline=None, database=None, max_examples=4)
 @given(waves(2))

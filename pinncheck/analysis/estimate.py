@@ -6,7 +6,7 @@ but their integrals are taken by quadrature, so the result is an estimate and no
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from math import exp, inf, pi, sqrt
+from math import copysign, exp, inf, pi, sqrt
 from typing import Any
 
 import torch
@@ -69,17 +69,22 @@ def estimate_from(rule: Rule, problem: Problem) -> Estimate:
         x, t = _REFINEMENTS[move](sample)
         if len(x.points) * len(t.points) > MOST_POINTS:
             return replace(best, settled=False)
-        finer, trial = _Sample(rule, problem, x, t), best
+        finer, moved = _Sample(rule, problem, x, t), False
         if finer.points.shape != sample.points.shape:
             trial = finer.estimate(inequality(finer, problem))
-        if (
-            trial is best
-            or abs(trial.overall - best.overall) <= SETTLED * best.overall + finer.noise
-        ):
-            move, calm = (move + 1) % len(_REFINEMENTS), calm + 1
-        else:
+            moved = _moved(best, trial, finer.noise)
+        if moved:
             sample, best, calm = finer, trial, 0
+        else:
+            move, calm = (move + 1) % len(_REFINEMENTS), calm + 1
     return best
+
+
+def _moved(old: Estimate, new: Estimate, noise: float) -> bool:
+    """Time by time where the times agree, since late growth can hide an early change."""
+    if old.times.shape == new.times.shape:
+        return bool(((new.bound - old.bound).abs() > SETTLED * old.bound + noise).any())
+    return abs(new.overall - old.overall) > SETTLED * old.overall + noise
 
 
 @torch.no_grad()
@@ -161,14 +166,17 @@ class _Sample:
 
     def estimate(self, bound: Tensor) -> Estimate:
         size, lift = (self.over_time(self.x.norm(u)) for u in (self.raw[U], self.lift(U)))
-        if not (size.isfinite().all() and not bound.isnan().any()):
+        if not size.isfinite().all() or bound.isnan().any():
             raise NoEstimate(
                 "The field or its residual is not finite, so nothing bounds its error."
             )
+        # Where the nodes of x do not resolve the field, its error may be larger between them.
+        hidden = self.x.edges.diff() @ self.x.jumps(self.raw[U], self.raw[UX]).square()
+        bound = bound + lift + self.over_time(hidden).sqrt()
         # The two reactions keep |u| ≤ 1. The other equations never enlarge ‖u‖.
         reacts = isinstance(self.problem, Reaction | AllenCahn)
         largest = sqrt(self.length) if reacts else self.x.norm(self.initial)
-        bound = MARGIN * torch.minimum(bound + lift, size + largest) / sqrt(self.length)
+        bound = MARGIN * torch.minimum(bound, size + largest) / sqrt(self.length)
         overall = float(self.t.norm(bound))
         smallest = float(self.t.norm(size)) / sqrt(self.length) - overall
         rl2 = overall / smallest if smallest > 0 else inf
@@ -177,8 +185,8 @@ class _Sample:
 
 _REFINEMENTS: list[Callable[[_Sample], tuple[Panels, Panels]]] = [
     _Sample.at_fronts,
-    lambda u: (u.x, u.t.halved()),
     lambda u: (u.x.halved(), u.t),
+    lambda u: (u.x, u.t.halved()),
 ]
 
 
@@ -202,13 +210,14 @@ def _reaction(u: _Sample, problem: Reaction) -> Tensor:
     u.raw[UT]
     error, steps = torch.zeros_like(u.initial), []
     for source, value, dt in zip(u.sources().T, u.over_time(u[U]).T, u.dt.tolist(), strict=True):
-        # No error exceeds the distance to the far end of [0, 1], and a step may reach that far.
         before = error + source
-        reach = (before * exp(min(abs(problem.rho) * dt, 100))).copysign(
-            error.new_tensor(problem.rho)
-        )
+        # The growth is largest for the u at one end of what the step can reach.
+        reach = before * copysign(exp(min(abs(problem.rho) * dt, 100)), problem.rho)
         growth = problem.rho * (1 - value - (value - reach).clamp(0, 1))
-        error = (before * (growth * dt).clamp(max=100).exp()).minimum((value - 0.5).abs() + 0.5)
+        factor = (growth * dt).clamp(max=100).exp()
+        # A source may come at either end of its step, so it grows in full but does not decay.
+        # And no error exceeds the distance to the far end of [0, 1].
+        error = (error * factor + source * factor.clamp(min=1)).minimum((value - 0.5).abs() + 0.5)
         steps.append(before.maximum(error))
     return u.x.norm(torch.stack(steps, dim=1))
 
