@@ -230,6 +230,11 @@ def test_a_file_shows_the_faults_of_its_field():
     assert "initial-mismatch" in names({"x": x, "t": [0], "u": U[:, :1] + 0.2}, axes="x,t")
 
 
+def test_the_assertion_does_not_pass_on_nothing():
+    with pytest.raises(AssertionError, match="could be measured"):
+        pinncheck.assert_solves(saved("u.npy", ROWS[:20]), Unknown(3))
+
+
 def test_a_reference_that_is_data_scores_models_and_files():
     @dataclass(frozen=True)
     class Measured(Unknown):

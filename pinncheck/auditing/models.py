@@ -2,10 +2,9 @@
 
 import inspect
 import random
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from importlib import import_module
@@ -174,8 +173,6 @@ def borrowed(model: Any, layout: str, window: tuple[int, float] | None) -> Itera
         undo.enter_context(torch.random.fork_rng(range(torch.cuda.device_count())))
         undo.callback(np.random.set_state, np.random.get_state())
         undo.callback(random.setstate, random.getstate())
-        undo.enter_context(torch.inference_mode(False))
-        undo.enter_context(redirect_stdout(sys.stderr))
         field = Borrowed(model, spelled("layout", layout.replace(" ", ""), LAYOUTS), window, undo)
         owner = model.__self__ if inspect.ismethod(model) else model
         for held in (owner, *getattr(owner, "__dict__", {}).values()):

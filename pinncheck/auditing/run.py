@@ -1,6 +1,8 @@
 """An audit from start to end: measure, then probe."""
 
 import os
+import sys
+from contextlib import redirect_stdout
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -76,16 +78,16 @@ def audit(
                 f"--{name} does not apply to a {'file' if model is None else 'model'}."
             )
     result = Audit(problem)
-    with torch.inference_mode(False), torch.enable_grad():
+    # Users' prints stay off standard output, which may be JSON.
+    with torch.inference_mode(False), torch.enable_grad(), redirect_stdout(sys.stderr):
         with usercode.blamed(f"Evaluating {problem.name}"):
             needed = equation.needed(problem)
         result.probe(equation.cut_terms, problem)
         if model is None:
             _audit_file(result, *read_samples(field, columns=columns, axes=axes, problem=problem))
         else:
-            with borrowed(
-                with_weights(model, weights) if weights else model, layout, window
-            ) as own:
+            model = with_weights(model, weights) if weights else model
+            with borrowed(model, layout, window) as own:
                 _audit_model(result, own, needed, training_grid)
     return result
 
@@ -99,6 +101,8 @@ def assert_solves(
     faults = list(map(str, result.findings))
     if result.rl2 is not None and not result.rl2 <= rl2:
         faults.insert(0, f"The relative error is {result.rl2:.3g}, above {rl2:g}.")
+    if result.rl2 is None and result.residual is None:
+        faults += ["Neither its error nor its residual could be measured.", *result.notes]
     if faults:
         raise AssertionError("\n".join([f"The field does not solve {result.problem}.", *faults]))
     return result
@@ -315,10 +319,8 @@ def _conclude(result: Audit, samples: Samples, subject: Subject | None) -> None:
         if result.findings:
             return
         if samples.error is not None and samples.error > FAILED:
-            message, evidence = (
-                f"The relative error is {samples.error:.3g}.",
-                {"rl2": samples.error},
-            )
+            message = f"The relative error is {samples.error:.3g}."
+            evidence = {"rl2": samples.error}
         elif samples.error is None and subject and _unbalanced(subject):
             message = f"The residual is {subject.relative_residual:.0%} of the equation's terms."
             evidence = {"relative_residual": subject.relative_residual}
