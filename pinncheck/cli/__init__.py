@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from pinncheck.cli import bench, claims, remedy, train, verify
+from pinncheck.cli import audit, bench, claims, remedy, train, verify
 from pinncheck.errors import InputError
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (verify.verify, claims.claims, train.train, remedy.remedy, bench.bench):
+for command in (verify.verify, claims.claims, train.train, remedy.remedy, audit.audit, bench.bench):
     app.command()(command)
 
 
