@@ -344,6 +344,16 @@ def test_a_problem_with_no_reference_is_still_audited():
     assert "collapse" in found(field_of(lambda x, t: torch.sin(x) * torch.exp(-400 * t**2)), Heat())
 
 
+def test_an_equation_of_third_order_is_audited():
+    class Airy(Heat):
+        def residual(self, u):
+            return u.dt + self.k * u.map(lambda v: v.dxx).dx
+
+    field = field_of(lambda x, t: torch.sin(x + 2 * t))
+    assert not found(field, Airy(2))
+    assert found(field, Airy(1))["wrong-coefficient"].evidence == pytest.approx({"k": 2})
+
+
 def test_a_failed_probe_is_a_note_and_hides_no_other(monkeypatch):
     def stochastic(*arguments):
         raise RuntimeError("out of memory")

@@ -7,11 +7,11 @@ from rich.padding import Padding
 from rich.text import Text
 
 from pinncheck.auditing import Audit
-from pinncheck.report.terminal import _render, _table
+from pinncheck.report.terminal import render, table_of
 
 
 def audit_text(audit: Audit, *, colour: bool) -> str:
-    figures = _table(str(audit.problem), "")
+    figures = table_of(str(audit.problem), "")
     if audit.rl2 is not None and audit.error_by_time:
         tenths = (f"{error:.2g}" if isfinite(error) else "–" for error in audit.error_by_time)
         figures.add_row("relative error (rL2)", f"{audit.rl2:.4g}")
@@ -32,4 +32,4 @@ def audit_text(audit: Audit, *, colour: bool) -> str:
         parts += [Text(finding.name, style="bold red"), Padding(told, (0, 0, 0, 2))]
     if not audit.findings:
         parts.append(Text("No finding.", style="green"))
-    return _render(*parts, *(Text(note, style="dim") for note in audit.notes), colour=colour)
+    return render(*parts, *(Text(note, style="dim") for note in audit.notes), colour=colour)
