@@ -56,7 +56,7 @@ def _reference(problem: Problem, scale: Scale) -> RunSpec:
     windows = 8
     model, points = MLP(12, 3), Scatter(800, 100, 50)
     if scale == "paper":
-        model, points = MLP(24, 4), Scatter(6000, 600, 200)
+        model, points = MLP(16, 4), Scatter(1800, 250, 100)
     # A residual r moves the solution by about r·Δt, or r·Δt² if the equation is of second order
     # in time. In pilots a fifth of that weight converged faster.
     weights = LossWeights(residual=(5 * windows**problem.time_order) ** -2)

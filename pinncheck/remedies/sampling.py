@@ -72,7 +72,8 @@ class Redraw(Remedy):
     """How many new points are looked at for each one that is kept."""
 
     def __post_init__(self) -> None:
-        require_at_least(1, self, "every", "candidates")
+        require_at_least(1, self, "every")
+        require_at_least(2, self, "candidates")
 
     def check(self, spec: RunSpec) -> None:
         _require_scatter(self, spec)
@@ -86,11 +87,17 @@ class Redraw(Remedy):
         low, high = old["interior"].new_tensor([step.problem.x_range, step.span]).T
 
         def drawn(name: str, count: int) -> Tensor:
-            angles = (step.streams / name).uniform(count, 2, high=torch.pi).to(low)
-            return low + (high - low) * (1 - angles.cos()) / 2
+            # One in fifty lies on an edge, where a layer could otherwise hide by growing thin.
+            turns = (step.streams / name).uniform(count, 2, low=-0.01, high=1.01).clamp(0, 1)
+            return low + (high - low) * (1 - torch.cos(torch.pi * turns.to(low))) / 2
 
         count = len(old["interior"])
-        pool = drawn("interior", self.candidates * count)
+        # Neighbours of the old points, at all distances, let the set close in on a thin feature.
+        reach = (high - low) * 10 ** (step.streams / "reach").uniform(count, 1, low=-4, high=-1).to(
+            low
+        )
+        near = old["interior"] + reach * (step.streams / "near").normal(count, 2).to(low)
+        pool = torch.cat([drawn("interior", (self.candidates - 1) * count), near.clamp(low, high)])
         u = step.field(pool)
         sizes = (a.abs().nan_to_num(0, 0, 0) for a in (step.problem.residual(u), u.dx))
         odds = 1 + sum(size / size.mean().clamp(min=1e-30) for size in sizes)
