@@ -112,7 +112,7 @@ def rows(name: str, **where: str) -> pytest.MarkDecorator:
 
 
 def remedy_checks(
-    *remedies: "Remedy", problem: str = "convection:beta=20", recipe: str = "plain"
+    *remedies: "Remedy", problem: str = "convection:beta=30", recipe: str = "plain"
 ) -> pytest.MarkDecorator:
     """Run a test for each remedy and each part of the contract, as `check(remedy)`."""
     from pinncheck.trials import Design

@@ -16,7 +16,7 @@ from pinncheck.training import LBFGS, Adam, CompactLBFGS, Remedy, RunSpec, Scatt
 from pinncheck.training.stages import plan
 
 FAILURE_CASES = {
-    "desk": ("convection:beta=20", "reaction:rho=5", "wave"),
+    "desk": ("convection:beta=30", "reaction:rho=5", "wave"),
     "paper": ("convection:beta=50", "reaction:rho=5", "wave"),
 }
 BUDGETS = {"desk": 3000, "paper": 30_000}

@@ -7,7 +7,7 @@ from pinncheck.judging.comparison import Effect
 from pinncheck.judging.rules import Errors, fails
 from pinncheck.judging.verdicts import Verdict
 from pinncheck.models import MLP, SequenceModel
-from pinncheck.problems import Convection
+from pinncheck.problems import Convection, Reaction, Wave
 from pinncheck.training import Remedy
 from pinncheck.trials.arms import BUDGETS
 from pinncheck.trials.design import Case
@@ -37,7 +37,7 @@ def bearings(case: Case, control: Errors, verdict: Effect) -> list[dict[str, str
 
 def _bearings(case: Case, errors: Errors, verdict: Effect) -> Iterator[tuple[str, bool, str]]:
     control, treatment, problem = case.control, case.treatment, case.control.problem
-    usual = problem in (type(problem)(), Convection(20)) if problem.name in FP64_HELPS else False
+    usual = problem in (Convection(), Reaction(), Wave())
     fast = isinstance(problem, Convection) and problem.beta >= 20
     plain = isinstance(control.model, MLP) and not control.remedies
     failure = fails(errors).verdict
