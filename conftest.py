@@ -1,11 +1,14 @@
 """Set-up for a checkout. What the claims need when installed is in claims/conftest.py."""
 
 import pytest
+from hypothesis import settings
 
 from pinncheck import suite
 from pinncheck.plugin.tiers import require_cuda
 
 pytest_plugins = ["pytester"]
+# Seeded and without deadlines, also when no claim is collected.
+settings.load_profile("ci")
 
 
 @pytest.fixture

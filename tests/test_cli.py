@@ -96,5 +96,5 @@ def test_claims_can_be_filtered_and_shown_in_full(pinncheck, monkeypatch, regist
         "def test_frozen_field_costs_half_beta_squared"
         in pinncheck("claims", "lesson.frozen_field.residual")[1]
     )
-    assert "140 claims" in pinncheck("claims")[1]
+    assert f"{len(registry)} claims" in pinncheck("claims")[1]
     assert pinncheck("claims", "no.such.claim")[0] == 2

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pinncheck.judging.comparison import Effect, compare, holm, scale_explains
+from pinncheck.judging.rules import comes_near, succeeds
 
 FAILING = np.linspace(0.6, 0.9, 10)
 
@@ -95,3 +96,9 @@ def test_loss_scale_explains_only_a_gain_that_it_matches():
     assert not scale_explains(FAILING, FAILING / 20, FAILING * noise)
     assert not scale_explains(FAILING, FAILING / 200, FAILING / 20)
     assert not scale_explains(FAILING, FAILING * 2, FAILING / 20)
+
+
+def test_one_seed_near_a_claimed_error_reproduces_nothing():
+    errors = [0.13, 0.6, 0.6, 0.6, 0.6]
+    assert comes_near(0.027, errors).verdict == succeeds(errors).verdict == "not-reproduced"
+    assert "0/5" in succeeds(errors).measured

@@ -1,15 +1,34 @@
+import json
 import re
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from pinncheck.cli import main
+from pinncheck.trials import read_design
 
 DOCS = Path(__file__).parent.parent / "docs"
 
 
-def examples(page):
-    return "\n".join(
-        re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
-    )
+def examples(page, language="python"):
+    text = (DOCS / page).read_text("utf-8")
+    return "\n".join(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL))
+
+
+@pytest.fixture
+def remedy(pytester, monkeypatch, capsys, empty_store):
+    """A short `pinncheck remedy` in an empty folder."""
+
+    def run(*arguments):
+        short = "--seeds=1", "--max-evaluations=16", "--json"
+        monkeypatch.setattr(sys, "argv", ["pinncheck", "remedy", *arguments, *short])
+        with pytest.raises(SystemExit, match="0"):
+            main()
+        return json.loads(capsys.readouterr().out)["cases"]
+
+    return run
 
 
 @pytest.mark.compiles
@@ -22,3 +41,23 @@ def test_library_examples_run():
 def test_example_claim_holds(pytester):
     pytester.makepyfile(examples("adding-a-claim.md"))
     pytester.runpytest_inprocess("-m", "fast").assert_outcomes(passed=2)
+
+
+def test_the_guide_goes_from_an_empty_file_to_a_verdict(pytester, remedy):
+    pytester.makepyfile(mine=examples("remedies.md"))
+    cases = remedy("mine.py:EarlyFirst")
+    assert [case["verdict"] for case in cases] == ["inconclusive"] * 3
+    assert all(pair["control"] != pair["treatment"] for case in cases for pair in case["pairs"])
+    study = pytester.makefile(".toml", study=examples("remedies.md", "toml"))
+    assert len(read_design(study).cases()) == 2 * 2 * 2
+    pytester.runpytest_inprocess("mine.py").assert_outcomes(passed=4)
+
+
+def test_own_network_and_equation_are_scored_by_formula_or_by_data(pytester, remedy):
+    pytester.makepyfile(own=examples("hooks.md"))
+    x, t = (a.ravel() for a in np.mgrid[0:1:41j, 0:1:41j])
+    u = np.sin(np.pi * x) * np.exp(-0.1 * np.pi**2 * t)
+    np.savetxt("heat.csv", np.c_[x, t, u], delimiter=",", header="x,t,u", comments="")
+    formula, data = remedy("own.py:Siren", "--problem=own.py:Heat", "--problem=own.py:MeasuredHeat")
+    # A 41² grid and a 501² one weigh the edges differently, by about 1/41.
+    assert data["pairs"][0]["treatment"] == pytest.approx(formula["pairs"][0]["treatment"], rel=0.1)

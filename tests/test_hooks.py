@@ -220,6 +220,15 @@ def test_a_remedys_optimizer_gets_the_layers_shapes_and_takes_adams_steps():
     assert theirs.loss == pytest.approx(ours.loss, rel=1e-9)
 
 
+def test_an_optimizer_that_searches_a_line_pays_for_each_trial():
+    def optimizer(parameters):
+        return torch.optim.LBFGS(parameters, max_iter=3, line_search_fn="strong_wolfe")
+
+    theirs = trained(RANDOM, optimizers=(Adam(2),), remedies=remedy(optimizer=optimizer)).record
+    ours = trained(RANDOM, optimizers=(LBFGS(2, 3),)).record
+    assert (theirs.loss, theirs.evaluations) == (pytest.approx(ours.loss), ours.evaluations)
+
+
 def test_a_function_of_a_field_has_derivatives_too():
     points = Streams(0).uniform(5, 2)
     x, t = points.T

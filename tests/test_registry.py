@@ -39,9 +39,9 @@ def at(scale):
 
 
 def test_every_claim_has_a_well_formed_id_and_a_statement(registry):
-    assert len(registry) == 140
+    assert sum(not entry["id"].startswith("ours") for entry in registry) == 140
     for entry in registry:
-        assert re.fullmatch(r"(paper|lesson)\.\w+\.\w+", entry["id"])
+        assert re.fullmatch(r"(paper|lesson|ours)\.\w+\.\w+", entry["id"])
         assert entry["source"].lower().startswith(entry["id"].partition(".")[0])
         assert all(test["statement"] for test in entry["tests"].values())
 

@@ -212,3 +212,26 @@ def test_each_window_starts_where_the_last_one_ended():
     assert set(t.tolist()) == {0.5}
     assert not torch.equal(*run.field.pieces.values())
     assert run.record.rl2 < 0.1
+
+
+def test_a_waves_next_window_also_starts_at_the_last_ones_velocity():
+    spec = replace(RANDOM, problem=Wave(), remedies=(Marching(2), UnitInputs(0.5)))
+    run = trained(spec)
+    rows = stage_points(spec, plan(spec)[1], run.field)["initial"]
+    where, back = rows[:, :2], torch.tensor([0, 1e-7], dtype=torch.float64)
+    assert gap(rows[:, 3:], (run.field(where) - run.field(where - back)) / 1e-7) < 1e-5
+    late = run.field.piece(0.5)
+    mismatch = (late(where + back) - late(where)) / 1e-7 - rows[:, 3:]
+    assert run.record.terms["initial.velocity"] == pytest.approx(
+        float(mismatch.square().mean()), rel=1e-4
+    )
+
+
+def test_redrawing_keeps_the_counts_and_the_domain_and_seeks_the_large_residuals():
+    objective = objective_of(replace(RANDOM, points=Scatter(400, 20, 10)))
+    before = objective.evaluate().residuals["residual"].abs().mean()
+    drawn = Redraw().points(step(objective))
+    assert [len(where) for where in drawn.values()] == [400, 20, 10]
+    assert all(where.min() >= 0 and where[..., 1].max() <= 1 for where in drawn.values())
+    objective.move({"interior": drawn["interior"]})
+    assert objective.evaluate().residuals["residual"].abs().mean() > before

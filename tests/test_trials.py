@@ -11,14 +11,16 @@ from textwrap import dedent
 import pytest
 from tiny import MLP_RUN, UNCOMPILED, trained
 
-from pinncheck import Remedy, usercode
+from pinncheck import Remedy, Term, usercode
 from pinncheck.cli import main
+from pinncheck.problems import parse_problem
 from pinncheck.report.latex import escape
 from pinncheck.runs import Store
+from pinncheck.runs.keys import run_key
 from pinncheck.runs.pool import Crash, train_all
 from pinncheck.testing import remedy_checks
 from pinncheck.trials import Design, arms, bearings, contract, read_design, run_trial
-from pinncheck.trials.ranking import rivals
+from pinncheck.trials.ranking import rivals, summary
 from pinncheck.trials.running import confounds
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -122,6 +124,11 @@ def test_a_process_that_dies_fails_only_its_own_run(tmp_path):
         (WEIGHTS.format("self.count = 1"), ["mine.py:Mine"], "keeps count"),
         (WEIGHTS.format("step.state['a'] = object()"), ["mine.py:Mine"], "step.state"),
         (WEIGHTS.replace("weights", "wieghts").format("pass"), ["mine.py:Mine"], "'weights'"),
+        (
+            WEIGHTS.replace("weights", "terms").format("pass"),
+            ["mine.py:Mine"],
+            "py:4: .*jets, prob",
+        ),
         ("", ["masks", "resample"], "cannot move"),
         ("", ["magic"], "'magic'.*reference, fp64"),
         ("", ["fp64", "--scale", "huge"], "'huge'"),
@@ -257,6 +264,43 @@ def test_a_gain_from_only_scaling_the_loss_is_put_down_to_that(tmp_path, monkeyp
     assert json.loads(next((tmp_path / "trials").iterdir()).read_text())["format"] == 1
 
 
+def test_a_collapse_and_a_stall_are_named():
+    class Silent(Remedy):
+        def terms(self, terms, jets, problem):
+            return {"zero": Term("interior", jets["interior"].value)}
+
+    spec = replace(
+        MLP_RUN, remedies=(Silent(),), optimizers=(arms.LBFGS(99, tolerance_change=1e-5),)
+    )
+    found = summary([trained(spec).record, Crash("")], spec, spec, 0.05)
+    assert (found["collapsed"], found["stalls"], found["seeds"]) == (1, {"small-slope": 1}, 2)
+
+
+def test_runs_with_and_without_tf32_have_different_keys(monkeypatch):
+    before, environment = run_key(MLP_RUN, UNCOMPILED), UNCOMPILED.environment()
+    monkeypatch.setattr(type(UNCOMPILED), "environment", lambda _: environment | {"tf32": True})
+    assert environment["tf32"] is False
+    assert run_key(MLP_RUN, UNCOMPILED) != before
+
+
+def test_editing_a_users_reference_data_changes_the_key(tmp_path):
+    source = """
+        import numpy as np
+        from pinncheck.problems import Convection
+        class Measured(Convection):
+            def reference(self, size):
+                rows = np.loadtxt(__file__ + ".txt")
+                return rows[:, :2], rows[:, 2]
+    """
+    keys = set()
+    for folder, value in (("a", 1), ("b", 1), ("c", 2)):
+        (file := tmp_path / folder / "own.py").parent.mkdir()
+        file.write_text(dedent(source))
+        Path(f"{file}.txt").write_text(f"0 0 1\n1 1 {value}")
+        keys.add(run_key(replace(MLP_RUN, problem=parse_problem(f"{file}:Measured")), UNCOMPILED))
+    assert len(keys) == 2
+
+
 def test_bearings_name_registered_claims(registry):
     named = {*bearings.HELPS.values(), *bearings.FP64_HELPS.values()}
     named |= {bearings.MLP_FAILS, bearings.FAST_FAILS, bearings.NEITHER_NEEDED}
@@ -265,7 +309,7 @@ def test_bearings_name_registered_claims(registry):
 
 @pytest.mark.parametrize(("verdict", "stance"), [("recovers", "supports"), ("harms", "challenges")])
 def test_a_result_bears_on_the_claim_about_its_remedy(verdict, stance):
-    (case,) = Design({"": ["curriculum"]}, ["convection:beta=20"]).cases()
+    (case,) = Design({"": ["curriculum"]}, ["convection:beta=30"]).cases()
     found = {
         b["id"]: b["stance"] for b in bearings.bearings(case, [0.8] * 5, bearings.Effect(verdict))
     }

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from pinncheck.training import RunRecord
 
 CLASSES = {"S1": "stall", "S2": "constraint", "S3": "trajectory"}
+COLLAPSED = 0.25
+"""The field's size over the solution's, in the last tenth of the time."""
 
 
 def signatures(record: "RunRecord", strictness: float = 1.0) -> set[str]:
@@ -34,7 +36,8 @@ def signatures(record: "RunRecord", strictness: float = 1.0) -> set[str]:
     fired = {
         "S1": record.stop == "stalled"
         or bool(last_calls and all(r.startswith("small") for r in last_calls)),
-        "S2": record.amplitude_by_time[-1] < 0.25 / strictness and conditions > terms["residual"],
+        "S2": record.amplitude_by_time[-1] < COLLAPSED / strictness
+        and conditions > terms["residual"],
         "S3a": record.error_by_time[-1] > 3 * strictness * record.error_by_time[0],
         "S3b": midway is not history[-1] and record.loss > (1 - 0.1 / strictness) * midway["loss"],
         "S3c": any(b["rl2"] > (1 + 0.5 * strictness) * a["rl2"] for a, b in pairwise(history)),

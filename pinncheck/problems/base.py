@@ -30,7 +30,7 @@ class Problem(ABC):
     time_order: ClassVar[int] = 1
 
     def __init_subclass__(cls) -> None:
-        cls.name = getattr(cls, "name", cls.__name__.lower())
+        cls.name = vars(cls).get("name", cls.__name__.lower())
         if "start" in vars(cls) and "time_order" not in vars(cls):
             cls.time_order = 2
 

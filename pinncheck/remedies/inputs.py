@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from pinncheck.errors import IncompatibleRemedy, InputError, require_at_least
-from pinncheck.problems import Convection, Problem
+from pinncheck.problems import Problem
 from pinncheck.streams import Streams
 from pinncheck.training import Remedy, RunSpec
 
@@ -87,7 +87,7 @@ class MovingFrame(InputRemedy):
 
     def check(self, spec: RunSpec) -> None:
         super().check(spec)
-        if spec.problem.name != Convection.name or spec.inverse:
+        if "beta" not in spec.problem.coefficients or spec.inverse:
             raise IncompatibleRemedy("The moving frame needs convection at a known speed.")
 
     def embedding(self, problem: Problem, inputs: int, streams: Streams) -> nn.Module:

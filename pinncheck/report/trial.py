@@ -40,6 +40,13 @@ def remarks(case: Case) -> list[str]:
         found.append("The effect is too small or uneven for 200 seeds to settle it.")
     if not case["control"]["successes"] + case["treatment"]["successes"]:
         found.append("Both arms fail on every seed.")
+    for name in ("control", "treatment"):
+        arm = case[name]
+        ends = [f"{arm['collapsed']} collapsed"] * bool(arm["collapsed"])
+        ends += [
+            f"{count} stalled on L-BFGS's {rule} test" for rule, count in arm["stalls"].items()
+        ]
+        found += [f"Of the {name}'s runs, {', '.join(ends)}."] * bool(ends)
     if rescaled := case["rescaled"]:
         found.append(
             f"Only multiplying the loss gives a median of {number(rescaled['median'])}, which "

@@ -6,7 +6,7 @@ import json
 import sys
 from collections.abc import Iterator
 from dataclasses import fields
-from functools import cache
+from functools import cache, lru_cache
 from hashlib import sha256
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import packages_distributions, version
@@ -17,6 +17,7 @@ from typing import Any
 
 from pinncheck.errors import InputError
 from pinncheck.locations import PACKAGE
+from pinncheck.problems import Problem
 from pinncheck.training import Machine, RunSpec
 from pinncheck.training.scoring import require_reference
 from pinncheck.training.spec import describe, foreign_parts
@@ -46,10 +47,15 @@ def work_key(spec: RunSpec) -> str:
     resolved = spec.resolved()
     theirs = sorted({_their_code(part) for part in foreign_parts(resolved)})
     if any(foreign_parts(spec.problem)):
-        # It may read its reference from a file.
-        reference = require_reference(spec.problem, spec.evaluation_grid)
-        theirs += [sha256(array.numpy().tobytes()).hexdigest() for array in reference]
+        theirs.append(_their_reference(spec.problem, spec.evaluation_grid))
     return digest([describe(resolved), _OUR_CODE, theirs])[:24]
+
+
+@lru_cache(maxsize=8)
+def _their_reference(problem: Problem, size: int) -> str:
+    """Its values, since a user's problem may read them from a file."""
+    arrays = require_reference(problem, size)
+    return digest([sha256(array.numpy().tobytes()).hexdigest() for array in arrays])
 
 
 def _syntax(path: Path) -> ast.Module:

@@ -94,13 +94,12 @@ class Adam(Optimizer):
             other.load_state_dict(state["other"])
         for step in range(state.get("steps", 0), self.steps):
             evaluation = objective.evaluate()
-            gradient = bend(evaluation.gradient)
             if other:
-                _step_views(other, objective.theta, gradient)
+                _step_views(other, objective, bend)
                 state["other"] = other.state_dict()
             else:
                 rate = self.rate * self.decay ** (step / self.decay_steps)
-                _step_adam(state, objective.theta, gradient, rate)
+                _step_adam(state, objective.theta, bend(evaluation.gradient), rate)
             state["steps"] = step + 1
             yield Outcome(evaluation)
 
@@ -116,12 +115,20 @@ def _step_adam(state: Memory, theta: Tensor, gradient: Tensor, rate: float) -> N
     torch._fused_adam_(*tensors, lr=rate, amsgrad=False, maximize=False, **defaults)
 
 
-def _step_views(optimizer: torch.optim.Optimizer, theta: Tensor, gradient: Tensor) -> None:
-    for group in optimizer.param_groups:
-        for view in group["params"]:
-            start = view.storage_offset() - theta.storage_offset()
-            view.grad = gradient[start : start + view.numel()].view_as(view).clone()
-    optimizer.step()
+def _step_views(
+    optimizer: torch.optim.Optimizer, objective: Minimand, bend: Callable[[Tensor], Tensor]
+) -> None:
+    with Search(objective) as search:
+
+        def closure() -> Any:
+            evaluation = search.evaluate()
+            gradient = bend(evaluation.gradient)
+            for view in (view for group in optimizer.param_groups for view in group["params"]):
+                start = view.storage_offset() - objective.theta.storage_offset()
+                view.grad = gradient[start : start + view.numel()].view_as(view).clone()
+            return evaluation.loss
+
+        optimizer.step(closure)
 
 
 class Search:

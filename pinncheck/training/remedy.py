@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from difflib import get_close_matches
-from inspect import isfunction
+from inspect import isfunction, signature
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
@@ -44,11 +44,20 @@ class Remedy:
     """
 
     def __init_subclass__(cls) -> None:
-        # A misspelt hook would never be called, and the verdict would blame the idea.
-        hooks = [name for name in vars(Remedy) if name[0] != "_"]
-        for name, value in vars(cls).items():
-            meant = get_close_matches(name, hooks, n=1, cutoff=0.85)
-            if isfunction(value) and meant and meant[0] not in vars(cls) and name[0] != "_":
+        hooks = {name: hook for name, hook in vars(Remedy).items() if name[0] != "_"}
+        for name, method in vars(cls).items():
+            if not isfunction(method) or name[0] == "_":
+                continue
+            if name in hooks:
+                wanted = list(signature(hooks[name]).parameters)
+                try:
+                    signature(method).bind(*wanted)
+                except TypeError:
+                    raise InputError(
+                        f"{cls.__name__}.{name} takes ({', '.join(wanted)})."
+                    ) from None
+            # A misspelt hook would never be called, and the verdict would blame the idea.
+            elif meant := get_close_matches(name, hooks.keys() - vars(cls), n=1, cutoff=0.85):
                 raise InputError(f"{cls.__name__}.{name} is not a hook. Is {meant[0]!r} meant?")
 
     def configure(self, spec: RunSpec) -> RunSpec:

@@ -38,7 +38,7 @@ def bearings(case: Case, control: Errors, verdict: Effect) -> list[dict[str, str
 def _bearings(case: Case, errors: Errors, verdict: Effect) -> Iterator[tuple[str, bool, str]]:
     control, treatment, problem = case.control, case.treatment, case.control.problem
     usual = problem in (Convection(), Reaction(), Wave())
-    fast = isinstance(problem, Convection) and problem.beta >= 20
+    fast = type(problem) is Convection and problem.beta >= 20
     plain = isinstance(control.model, MLP) and not control.remedies
     failure = fails(errors).verdict
     # Any network fails on a small enough budget, and the registry's rules want five seeds.

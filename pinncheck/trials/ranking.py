@@ -1,11 +1,13 @@
 """A case's treatment among the built-in remedies, on the same control and budget."""
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from statistics import median
 from typing import Any
 
 from pinncheck.errors import InputError
+from pinncheck.judging.signatures import COLLAPSED
 from pinncheck.judging.statistics import success_interval, successes
 from pinncheck.runs.pool import Crash, Result
 from pinncheck.runs.study import Scale
@@ -36,6 +38,7 @@ def summary(
 ) -> dict[str, Any]:
     """An arm's successes, and its median error and cost. A crashed run fails, at no known cost."""
     errors, records = errors_of(results), [r for r in results if isinstance(r, RunRecord)]
+    finite = [record for record in records if record.stop != "diverged"]
     count = successes(errors, threshold)
     evaluations = median([record.evaluations for record in records] or [0])
     return {
@@ -43,6 +46,8 @@ def summary(
         "seeds": len(errors),
         "success_interval": success_interval(count, len(errors)),
         "median": median(errors),
+        "collapsed": sum((record.amplitude_by_time[-1] or 0) < COLLAPSED for record in finite),
+        "stalls": Counter(r.rules[-1][0] for r in finite if r.stop == "stalled" and r.rules),
         "evaluations": round(evaluations * cost_of_points(spec, control)),
         "seconds": median([record.train_seconds for record in records] or [0]),
     }
