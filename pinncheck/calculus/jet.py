@@ -37,8 +37,9 @@ class Jet:
     Each has the shape of the points without their last axis, and is computed on first use.
     """
 
-    def __init__(self, points: Tensor, differentiate: Source) -> None:
-        self.points = points
+    def __init__(self, points: Tensor, differentiate: Source, commutes: bool = False) -> None:
+        """`commutes` promises that u_xt is u_tx, which summed derivatives are not."""
+        self.points, self.commutes = points, commutes
         self._differentiate = differentiate
 
     @classmethod
@@ -57,11 +58,11 @@ class Jet:
                 known[key] = directions, function(points)
             return known[key][1]
 
-        return cls(points, differentiate)
+        return cls(points, differentiate, commutes=derivative == "true")
 
     def select(self, pick: Callable[[Tensor], Tensor]) -> "Jet":
         """The same field on the points that `pick` takes out of the leading axes."""
-        return Jet(pick(self.points), lambda *directions: pick(self._differentiate(*directions)))
+        return Jet(pick(self.points), lambda *d: pick(self._differentiate(*d)), self.commutes)
 
     def map(self, function: Callable[["Jet"], Tensor]) -> "Jet":
         """`function` of this field, point by point, as a field: `u.map(problem.residual).dx`."""
@@ -87,6 +88,10 @@ class Jet:
     def along(self, *, x: float | Tensor, t: float | Tensor) -> Tensor:
         """`x * u.dx + t * u.dt`, for the price of one derivative."""
         return self._differentiate((x, t))
+
+    def along_both(self, first: Direction, second: Direction) -> Tensor:
+        """The second derivative along two directions, each given as (x, t)."""
+        return self._differentiate(first, second)
 
     @property
     def x(self) -> Tensor:

@@ -19,13 +19,18 @@ class Wave(Problem):
     c: float = 2.0
 
     def residual(self, u: Jet) -> Tensor:
+        if u.commutes:
+            # (∂t + c∂x)(∂t − c∂x)u takes four passes through a network, and the line below five.
+            return u.along_both((self.c, 1), (-self.c, 1))
         return u.dtt - self.c**2 * u.dxx
 
     def initial(self, x: Tensor) -> Tensor:
         return self.exact(x, torch.zeros_like(x))
 
     def start(self, u: Jet) -> dict[str, Tensor]:
-        return {"initial.velocity": u.dt}
+        # u_t, from the two passes that the residual has already made.
+        velocity = (u.along(x=self.c, t=1) + u.along(x=-self.c, t=1)) / 2 if u.commutes else u.dt
+        return {"initial.velocity": velocity}
 
     def boundary(self, left: Jet, right: Jet) -> dict[str, Tensor]:
         return {"boundary.left": left.value, "boundary.right": right.value}
