@@ -6,12 +6,15 @@ traced as one graph of plain operations, and that graph goes to Inductor.
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
 from torch import Tensor
 from torch.fx import GraphModule
+
+from pinncheck.calculus.cpu import tune_for_cpu
+from pinncheck.calculus.cuda import replayed
 
 aten = torch.ops.aten
 
@@ -23,6 +26,8 @@ Residuals = Callable[..., Sequence[Tensor]]
 class Kernel:
     run: Callable[..., Sequence[Tensor]]
     compiled: bool
+    product_flops: int = 0
+    """The arithmetic of one compiled run's matrix products."""
 
 
 def sum_of_squares(residuals: Residuals, terms: int, theta: Tensor, *rest: Tensor) -> list[Tensor]:
@@ -82,8 +87,9 @@ def _compiled(
     if (key := f"{key}/{torch.get_num_threads()}") not in _kernels:
         graph = traced()
         _multiply_outer_products(graph)
+        flops = _product_flops(graph)
         if example[0].device.type == "cpu":
-            _tune_for_cpu(graph)
+            tune_for_cpu(graph)
         try:
             with warnings.catch_warnings(action="ignore", category=FutureWarning):
                 run = standalone_compile(
@@ -96,8 +102,15 @@ def _compiled(
             reason = str(error).strip().splitlines()[0]
             warnings.warn(f"Training uncompiled, which is slower. {reason}", stacklevel=2)
             return None
-        _kernels[key] = Kernel(run, compiled=True)
-    return _kernels[key]
+        _kernels[key] = Kernel(run, compiled=True, product_flops=flops)
+    kernel = _kernels[key]
+    # A CUDA graph holds its memory, so it belongs to one run and is not kept here.
+    return replace(kernel, run=replayed(kernel.run, example)) if example[0].is_cuda else kernel
+
+
+def _product_flops(module: GraphModule) -> int:
+    products = module.graph.find_nodes(op="call_function", target=aten.mm.default)
+    return sum(2 * n.meta["val"].numel() * n.args[0].meta["val"].shape[1] for n in products)
 
 
 def _multiply_outer_products(module: GraphModule) -> None:
@@ -113,37 +126,6 @@ _INDUCTOR = {
     "pattern_matcher": False,
     "size_asserts": False,
     "alignment_asserts": False,
+    # On CUDA it would pick the order of a sum by timing, and a resumed run would round otherwise.
+    "deterministic": True,
 }
-
-_operators = torch.library.Library("pinncheck", "DEF")
-_operators.define("onednn_mm(Tensor a, Tensor b) -> Tensor", tags=(torch.Tag.flexible_layout,))
-_operators.impl("onednn_mm", lambda a, b: a.new_empty(len(a), b.shape[1]), "Meta")
-_operators.impl(
-    "onednn_mm",
-    lambda a, b: torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], ""),
-    "CPU",
-)
-_ONEDNN_FROM = 32
-"""Below this size on any side, oneDNN's set-up costs more than it gains."""
-
-
-def _tune_for_cpu(module: GraphModule) -> None:
-    from torch._inductor.inductor_prims import force_stride_order
-
-    graph = module.graph
-    for node in list(graph.nodes):
-        if node.target in (aten.sin.default, aten.cos.default):
-            # Inductor takes these for cheap and recomputes them in every loop that reads them,
-            # ten times over. Fixing a layout makes it store the result.
-            with graph.inserting_after(node):
-                stored = graph.call_function(force_stride_order, (node, node.meta["val"].stride()))
-            node.replace_all_uses_with(stored, lambda user, stored=stored: user is not stored)
-        elif node.target is aten.mm.default and torch.backends.mkldnn.is_available():
-            # torch's default, MKL, leaves half of an AMD processor's FP32 rate unused.
-            a, b = (argument.meta["val"] for argument in node.args)
-            if a.dtype == torch.float32 and min(*a.shape, *b.shape) >= _ONEDNN_FROM:
-                node.target = torch.ops.pinncheck.onednn_mm.default
-    module.recompile()
-    # glibc returns freed buffers to the system, and faults them in again at the next evaluation,
-    # until it has seen a larger block freed. Show it one.
-    torch.empty(30 * 2**20, dtype=torch.uint8)
