@@ -163,6 +163,11 @@ class Objective:
     def rows_interact(self) -> bool:
         return bool(self._chunking and self._chunking.whole)
 
+    @property
+    def product_flops(self) -> int:
+        """The arithmetic of one evaluation's matrix products, once it is compiled."""
+        return self._kernel.product_flops * len(self._chunks) if self._kernel else 0
+
     def remember(self, evaluation: Evaluation) -> None:
         """Keep for remedies what an optimizer has evaluated by other means."""
         self.latest, self._current = evaluation, False
