@@ -2,8 +2,10 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from pinncheck.errors import InputError
 
@@ -19,11 +21,17 @@ def require_writable(path: Path) -> None:
 
 
 def write_atomically(path: Path, *contents: bytes | memoryview) -> None:
+    with atomically(path) as file:
+        file.writelines(contents)
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[BinaryIO]:
     """A reader sees the old file or the whole new one, however the writer ends."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with partial.open("wb") as file:
-            file.writelines(contents)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
