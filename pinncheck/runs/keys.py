@@ -49,7 +49,7 @@ def work_key(spec: RunSpec) -> str:
         # It may read its reference from a file.
         reference = require_reference(spec.problem, spec.evaluation_grid)
         theirs += [sha256(array.numpy().tobytes()).hexdigest() for array in reference]
-    return digest([describe(resolved), _OUR_CODE, theirs])[:24]
+    return digest([describe(resolved), OUR_CODE, theirs])[:24]
 
 
 def _syntax(path: Path) -> ast.Module:
@@ -65,8 +65,18 @@ def _syntax(path: Path) -> ast.Module:
     return tree
 
 
+def _dump(node: Any) -> str:
+    """`ast.dump` without the empty fields, which each version of Python adds to or hides."""
+    if isinstance(node, list):
+        return f"[{','.join(map(_dump, node))}]"
+    if not isinstance(node, ast.AST):
+        return ascii(node)
+    given = (f"{name}={_dump(v)}" for name, v in ast.iter_fields(node) if v not in (None, []))
+    return f"{type(node).__name__}({','.join(given)})"
+
+
 # Read at import, so that it is the code that this process runs even if the files change later.
-_OUR_CODE = digest([ast.dump(_syntax(p)) for glob in NUMERICAL for p in sorted(PACKAGE.glob(glob))])
+OUR_CODE = digest([_dump(_syntax(p)) for glob in NUMERICAL for p in sorted(PACKAGE.glob(glob))])
 
 
 def _their_code(part: Any) -> str:
@@ -95,7 +105,7 @@ def _code_of(named: Any) -> str:
     while pending:
         if (path := pending.pop()) not in trees:
             tree = _syntax(path)
-            trees[path] = ast.dump(tree)
+            trees[path] = _dump(tree)
             for name, folders in _imports(tree, path):
                 pending += map(Path, filter(is_local, _files_of(name, folders)))
                 packages.add(name.partition(".")[0])
