@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +18,19 @@ SETTINGS = """[pytest]
 pinncheck_ledger = {ledger}
 filterwarnings = ignore::DeprecationWarning:torch
 """
+# pytest reports Ctrl-C briefly only once its session has begun. Collecting garbage while torch is
+# imported, and again at exit, finds none and takes a fifth of a listing's time.
+LAUNCHER = """
+import gc, sys
+gc.set_threshold(100_000)
+try:
+    import pytest
+    status = pytest.main()
+except KeyboardInterrupt:
+    status = 2
+gc.freeze()
+sys.exit(status)
+"""
 
 
 def _pytest(output_option: str, arguments: list[str], *, quiet: bool) -> tuple[int, Any]:
@@ -24,19 +38,34 @@ def _pytest(output_option: str, arguments: list[str], *, quiet: bool) -> tuple[i
     with TemporaryDirectory() as folder:
         settings, output = Path(folder, "pytest.ini"), Path(folder, "output.json")
         settings.write_text(SETTINGS.format(ledger=quote(str(ledger))), "utf-8")
-        command = [sys.executable, "-P", "-m", "pytest", str(claims), "-q", "--tb=short"]
+        command = [sys.executable, "-P", "-c", LAUNCHER, str(claims), "-q", "--tb=short"]
         command += [f"--config-file={settings}", f"--rootdir={claims}", f"--confcutdir={claims}"]
         command += ["-p", "no:cacheprovider", f"{output_option}={output}", *arguments]
         environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
         environment["HYPOTHESIS_STORAGE_DIRECTORY"] = folder
-        done = subprocess.run(
-            command, env=environment, stdout=subprocess.PIPE if quiet else 2, check=False
-        )
+        with subprocess.Popen(
+            command, env=environment, stdout=subprocess.PIPE if quiet else 2
+        ) as done:
+            printed = _wait(done)
         if done.returncode not in (OK, FAILED, NOTHING_SELECTED) and quiet:
-            sys.stderr.buffer.write(done.stdout)
+            sys.stderr.buffer.write(printed)
         if done.returncode == USAGE_ERROR:
-            raise InputError("pytest refused these options; its reason is above.")
+            raise InputError("pytest refused to go on; its reason is above.")
         return done.returncode, json.loads(output.read_bytes()) if output.exists() else None
+
+
+def _wait(process: "subprocess.Popen[bytes]") -> bytes:
+    """On Ctrl-C, let pytest stop its workers and cancel its jobs."""
+    try:
+        return process.communicate()[0]
+    except KeyboardInterrupt:
+        try:
+            process.communicate(timeout=5)
+        except subprocess.TimeoutExpired:
+            # A terminal signals both processes, but `kill` only this one.
+            process.send_signal(signal.SIGINT)
+            process.communicate()
+        raise
 
 
 def verify(marks: str, keywords: str, options: list[str]) -> tuple[bool, list[dict[str, Any]]]:

@@ -1,10 +1,20 @@
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pinncheck.cli.options import Json, PrecisionName, ProblemText, ScaleName, print_json, spec_of
+from pinncheck.cli.options import (
+    Json,
+    PrecisionName,
+    ProblemText,
+    ScaleName,
+    TimeLimit,
+    print_json,
+    spec_of,
+    until_time_limit,
+)
 
 
 def train(
@@ -22,6 +32,7 @@ def train(
         Path | None,
         typer.Option(metavar="FILE.npz", help="Write x, t and u on the evaluation grid."),
     ] = None,
+    time_limit: TimeLimit = inf,
     as_json: Json = False,
 ) -> None:
     """Train one run, or fetch it from the store. Exits 1 if it diverged."""
@@ -34,9 +45,15 @@ def train(
     spec = replace(spec, seed=seed, max_evaluations=max_evaluations)
     if predictions:
         require_npz(predictions)
-    store, machine = Store(), machine_for(size)
+    store, machine = Store(time_limit=time_limit), machine_for(size)
     cached = store.record(spec, machine) is not None
-    with training_bar(spec, live=not cached) as bar:
+    unknown = dict.fromkeys(
+        ["rl2", "parameters", "evaluations", "train_seconds", "compile_seconds"]
+    )
+    with (
+        until_time_limit(as_json, **unknown, stop="time-limit", cached=False),
+        training_bar(spec, live=not cached) as bar,
+    ):
         run = store.run(spec, machine, bar.update)
     if predictions:
         write_predictions(predictions, run.field, spec)

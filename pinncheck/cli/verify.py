@@ -1,9 +1,10 @@
 import sys
+from math import inf
 from typing import Annotated
 
 import typer
 
-from pinncheck.cli.options import Json, print_json
+from pinncheck.cli.options import Json, OnSlurm, Sbatch, TimeLimit, print_json
 
 
 def verify(
@@ -18,6 +19,9 @@ def verify(
     require_gpu: Annotated[
         bool, typer.Option("--require-gpu", help="Fail, not skip, gpu claims without CUDA.")
     ] = False,
+    time_limit: TimeLimit = inf,
+    slurm: OnSlurm = False,
+    sbatch: Sbatch = None,
     as_json: Json = False,
 ) -> None:
     """Test the claims. Exits 1 if a verdict is not the one in the ledger."""
@@ -27,6 +31,8 @@ def verify(
     options = (
         [f"-n={workers}"] + ["--from-records"] * from_records + ["--require-gpu"] * require_gpu
     )
+    options += [f"--time-limit={time_limit}", *["--slurm"] * slurm]
+    options += [f"--sbatch={option}" for option in sbatch or ()]
     passed, rows = suite.verify(marks, keywords, options)
     if as_json:
         print_json({"claims": rows})

@@ -3,7 +3,7 @@ touches no test but claims and those that ask for a study."""
 
 import pytest
 
-from pinncheck.plugin import trial
+from pinncheck.plugin import training, trial
 from pinncheck.plugin.judging import Judge
 from pinncheck.plugin.summary import Summary
 from pinncheck.plugin.tiers import Tiers, runs
@@ -27,12 +27,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--verdicts-json", metavar="FILE", help="write the verdicts as JSON")
     add("--registry-json", metavar="FILE", help="write the claims collected as JSON")
     parser.addini("pinncheck_ledger", "the ledger of expected verdicts", type="paths")
+    training.add_options(parser)
     trial.add_options(parser)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     for name, meaning in MARKS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
+    config.pluginmanager.register(training.Training(config), "pinncheck-training")
     config.pluginmanager.register(Tiers(), "pinncheck-tiers")
     config.pluginmanager.register(Judge(config), "pinncheck-judge")
     if config.option.remedy:

@@ -17,6 +17,17 @@ class Summary:
         self.config = config
         self.cases: list[dict[str, Any]] = []
         self.unreported: set[str] = set()
+        self.deaths = 0
+
+    @property
+    def lost(self) -> bool:
+        """xdist can lose a test, or a worker between tests, and still call the run a success."""
+        ours = self.cases or self.config.getini("pinncheck_ledger")
+        return bool(ours and (self.unreported or self.deaths))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, error: object) -> None:
+        self.deaths += error is not None
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
@@ -34,8 +45,7 @@ class Summary:
             Path(path).write_text(json.dumps(_registry(session)), "utf-8")
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self.cases and self.unreported and session.exitstatus == pytest.ExitCode.OK:
-            # xdist can lose a test with its worker and still call the run a success.
+        if self.lost and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         if path := self.config.option.verdicts_json:
             Path(path).write_text(json.dumps({"claims": summarise(self.cases)}), "utf-8")
@@ -48,8 +58,9 @@ class Summary:
             terminalreporter.write(
                 verdict_table(summarise(self.cases), colour=terminalreporter.hasmarkup)
             )
-        if self.cases and self.unreported:
-            terminalreporter.line(f"{len(self.unreported)} tests never reported.", red=True)
+        if self.lost:
+            loss = f"{self.deaths} workers died, and {len(self.unreported)} tests never reported."
+            terminalreporter.line(loss, red=True)
 
 
 def _registry(session: pytest.Session) -> list[dict[str, Any]]:

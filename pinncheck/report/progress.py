@@ -9,8 +9,10 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedCo
 
 from pinncheck.remedies import Alignment
 from pinncheck.runs import Store
-from pinncheck.runs.pool import Crash, Result, Wanted, train_all, workers_for
+from pinncheck.runs.pool import Cluster, Crash, Result, Wanted, train_all, workers_for
 from pinncheck.training import RunRecord, RunSpec
+
+OUT_OF_TIME = "The time limit has passed. The work is saved, and the same command continues it."
 
 
 def say(line: str) -> None:
@@ -32,8 +34,10 @@ def outcome(result: Result) -> str:
     return f"rL2 {result.rl2:.3g}, {result.stop}, {result.train_seconds:.0f} s"
 
 
-def local_trainer(store: Store, workers: int | None) -> Callable[[list[Wanted]], list[Result]]:
-    """Trains on this machine, says first how many runs are missing, and then how each ended."""
+def local_trainer(
+    store: Store, workers: int | Cluster | None
+) -> Callable[[list[Wanted]], list[Result]]:
+    """Trains here or on a cluster, says how many runs are missing, and then how each ended."""
 
     def report(number: int, total: int, spec: RunSpec, result: Result) -> None:
         say(f"[{number}/{total}] {title(spec)}: {outcome(result)}")

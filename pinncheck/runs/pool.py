@@ -5,12 +5,11 @@ import pickle
 import sys
 import threading
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from math import inf
-from multiprocessing import get_context, parent_process
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -18,6 +17,7 @@ from pinncheck import usercode
 from pinncheck.errors import InputError
 from pinncheck.files import CannotWrite
 from pinncheck.runs.store import Store
+from pinncheck.runs.workers import Worker
 from pinncheck.training import Machine, RunRecord, RunSpec
 from pinncheck.training.checkpoint import OutOfTime
 
@@ -34,6 +34,9 @@ class Crash:
 
 
 Result = RunRecord | Crash
+Finish = Callable[[Path, Result], None]
+Cluster = Callable[[dict[Path, Wanted], Store, Finish], None]
+"""Trains runs on other machines, and calls `finish` for each."""
 
 
 def attempt(store: Store, spec: RunSpec, machine: Machine) -> Result:
@@ -54,6 +57,9 @@ class Job:
         self.arguments = pickle.dumps((store, spec, machine))
 
     def __call__(self) -> Result:
+        return attempt(*self.load())
+
+    def load(self) -> tuple[Store, RunSpec, Machine]:
         for file in self.files:
             usercode.load_file(file)
         changed = InputError("The code was edited during the study. Run it again.")
@@ -63,7 +69,7 @@ class Job:
             raise changed from None
         if _work_of(store.path(spec, machine)) != _work_of(self.path):
             raise changed
-        return attempt(store, spec, machine)
+        return store, spec, machine
 
 
 def _work_of(path: Path) -> str:
@@ -81,7 +87,7 @@ def workers_for(runs: Collection[Wanted]) -> int:
 def train_all(
     wanted: Sequence[Wanted],
     store: Store,
-    workers: int = 1,
+    workers: int | Cluster = 1,
     report: Callable[[int, int, RunSpec, Result], None] = lambda *_: None,
 ) -> list[Result]:
     """Each run's record, from the store if it is there. `report` hears of those that were not."""
@@ -96,7 +102,12 @@ def train_all(
         results[path] = result
         report(next(numbers), len(missing), missing[path][0], result)
 
-    if min(workers, len(missing)) > 1:
+    if missing and store.out_of_time:
+        raise OutOfTime
+    if callable(workers):
+        if missing:
+            workers(missing, store, finish)
+    elif min(workers, len(missing)) > 1:
         _in_processes({path: Job(store, *run) for path, run in missing.items()}, workers, finish)
     else:
         for path, run in missing.items():
@@ -104,39 +115,32 @@ def train_all(
     return [result for path in paths if (result := results[path])]
 
 
-def _in_processes(
-    jobs: dict[Path, Job], workers: int, finish: Callable[[Path, Result], None]
-) -> None:
-    # A pool of one for each worker, since a death breaks every job of a pool.
-    def new_pool() -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, get_context("spawn"), initializer=_end_with_parent)
-
-    idle: SimpleQueue[ProcessPoolExecutor] = SimpleQueue()
-    for _ in range(workers):
-        idle.put(new_pool())
+def _in_processes(jobs: dict[Path, Job], count: int, finish: Finish) -> None:
+    workers, interrupted = [Worker() for _ in range(count)], threading.Event()
+    idle: SimpleQueue[int] = SimpleQueue()
+    for number in range(count):
+        idle.put(number)
 
     def work(path: Path) -> None:
-        pool = idle.get()
+        number = idle.get()
         try:
-            finish(path, pool.submit(jobs[path]).result())
+            finish(path, workers[number](jobs[path]))
         except BrokenProcessPool:
-            pool = new_pool()
-            finish(path, Crash("The process that trained it died."))
+            if not interrupted.is_set():
+                workers[number] = Worker()
+                finish(path, Crash("The process that trained it died."))
         finally:
-            idle.put(pool)
+            idle.put(number)
 
+    threads = ThreadPoolExecutor(count)
     try:
-        with ThreadPoolExecutor(workers) as threads:
-            list(threads.map(work, jobs))
+        list(threads.map(work, jobs))
+    except Exception:
+        # When time is up, the others must be left to save their state.
+        threads.shutdown()
+        raise
     finally:
-        while not idle.empty():
-            idle.get().shutdown()
-
-
-def _end_with_parent() -> None:
-    def watch() -> None:
-        if parent := parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+        interrupted.set()
+        for worker in workers:
+            worker.close()
+        threads.shutdown()

@@ -1,0 +1,90 @@
+"""The two kinds of file in a store: a finished run, and a checkpoint."""
+
+import io
+import json
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+import torch
+
+from pinncheck.runs.keys import OUR_CODE
+from pinncheck.training import Run, RunRecord
+from pinncheck.training.checkpoint import parts_of
+
+ADOPTED = "adopted"
+"""The subfolder of runs that count here although another environment trained them."""
+KEY = r"[0-9a-f]{24}-[0-9a-f]{8}|[0-9a-f]{32}"
+"""`WORK-PLACE`, or the single digest that version 0.1 used."""
+NAME = re.compile(rf"({KEY})\.(npz|checkpoint)")
+
+MALFORMED = BadZipFile, EOFError, LookupError, ValueError, TypeError, AttributeError, RuntimeError
+"""What reading a damaged file can raise."""
+
+
+class Stored(NamedTuple):
+    record: RunRecord
+    starts: np.ndarray
+    weights: np.ndarray
+    code: str
+    """The digest of pinncheck's numerical code. Version 0.1 kept none."""
+
+
+def run_bytes(run: Run) -> bytes:
+    buffer, pieces = io.BytesIO(), run.field.pieces
+    np.savez(
+        buffer,
+        record=json.dumps(run.record.to_json()).encode(),
+        starts=list(pieces),
+        weights=torch.stack(list(pieces.values())).cpu().numpy(),
+        code=OUR_CODE,
+    )
+    return buffer.getvalue()
+
+
+def parse_run(content: bytes) -> Stored:
+    """Raises one of `MALFORMED` unless the run is whole."""
+    with ZipFile(io.BytesIO(content)) as members:
+        require_uncompressed(members, len(content))
+    try:
+        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+            record = RunRecord.from_json(json.loads(arrays["record"].item()))
+            found = Stored(record, arrays["starts"], arrays["weights"], str(arrays.get("code", "")))
+    except MemoryError:
+        raise ValueError("An array claims to be larger than the file.") from None
+    if found.weights.shape != (len(found.starts), record.parameters):
+        raise ValueError("Its weights do not fit its record.")
+    return found
+
+
+def parse_checkpoint(content: bytes) -> dict[str, Any]:
+    """What a checkpoint says about itself. Raises one of `MALFORMED` unless it is whole."""
+    about = parts_of(content)[0]["about"]
+    kinds = {"spec": dict, "environment": dict, "earlier": list, "code": str, "evaluations": float}
+    if not all(isinstance(about[name], kind) for name, kind in kinds.items()):
+        raise ValueError("It does not say which run it belongs to.")
+    return about
+
+
+def require_uncompressed(archive: ZipFile, size: int) -> None:
+    """We compress nothing, so members that outgrow their file are not ours, and may fill a disk."""
+    if (claimed := sum(member.file_size for member in archive.infolist())) > size:
+        raise ValueError(f"Its members are oversized: {claimed:,} bytes in a file of {size:,}.")
+
+
+def read_run(path: Path) -> Stored | None:
+    """None if the file is missing or damaged."""
+    try:
+        return parse_run(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, *MALFORMED):
+        return None
+
+
+def read_checkpoint(path: Path) -> dict[str, Any] | None:
+    """None if the file is missing or damaged."""
+    try:
+        return parse_checkpoint(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, *MALFORMED):
+        return None
