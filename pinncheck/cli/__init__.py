@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from pinncheck.cli import bench, claims, remedy, train, verify
+from pinncheck.cli import bench, claims, remedy, store, train, verify
 from pinncheck.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +18,8 @@ app = typer.Typer(
 )
 for command in (verify.verify, claims.claims, train.train, remedy.remedy, bench.bench):
     app.command()(command)
+app.add_typer(store.store, name="store")
+INTERRUPTED = 130
 
 
 def main() -> None:
@@ -26,3 +28,7 @@ def main() -> None:
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    except SystemExit as ending:
+        if ending.code == INTERRUPTED:
+            print("\nInterrupted. The same command continues any training.", file=sys.stderr)
+        raise

@@ -1,6 +1,8 @@
 """What the commands share."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
@@ -19,10 +21,33 @@ PrecisionName = Annotated[
     str | None, typer.Option(help="fp32 or fp64. By default fp32, but fp64 for the reference.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+TimeLimit = Annotated[
+    float, typer.Option(metavar="SECONDS", show_default=False, help="Then save the runs and stop.")
+]
+OnSlurm = Annotated[bool, typer.Option("--slurm", help="Train as a Slurm job array, and wait.")]
+Sbatch = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=VALUE", help="Such as partition=gpu or time=60. Implies --slurm."),
+]
 
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
+
+
+@contextmanager
+def until_time_limit(as_json: bool, **unfinished: Any) -> Iterator[None]:
+    """End the command cleanly if time runs out, with `unfinished` as its JSON."""
+    from pinncheck.report.progress import OUT_OF_TIME, say
+    from pinncheck.training.checkpoint import OutOfTime
+
+    try:
+        yield
+    except OutOfTime:
+        say(OUT_OF_TIME)
+        if as_json:
+            print_json({"unfinished": True, **unfinished})
+        raise typer.Exit(0) from None
 
 
 def spec_of(

@@ -1,11 +1,20 @@
 import sys
 from contextlib import redirect_stdout
+from math import inf
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pinncheck.cli.options import PROBLEM_HELP, Json, print_json
+from pinncheck.cli.options import (
+    PROBLEM_HELP,
+    Json,
+    OnSlurm,
+    Sbatch,
+    TimeLimit,
+    print_json,
+    until_time_limit,
+)
 from pinncheck.errors import InputError
 from pinncheck.files import require_writable, write_atomically
 
@@ -43,6 +52,9 @@ def remedy(
         int | None, typer.Option("-n", min=1, help="Processes; by default one for each core.")
     ] = None,
     latex: Annotated[Path | None, typer.Option(metavar="FILE.tex", help="Write a table.")] = None,
+    time_limit: TimeLimit = inf,
+    slurm: OnSlurm = False,
+    sbatch: Sbatch = None,
     as_json: Json = False,
 ) -> None:
     """Check a remedy against its control, seed by seed. Exits 1 if it harms."""
@@ -50,6 +62,7 @@ def remedy(
     from pinncheck.report.progress import local_trainer
     from pinncheck.report.trial import trial_table
     from pinncheck.runs import Store
+    from pinncheck.runs.slurm import slurm_for
     from pinncheck.trials import design_of, run_trial
 
     if quick and seeds:
@@ -58,9 +71,9 @@ def remedy(
         require_writable(latex)
     settings = {"problems": problems, "seeds": QUICK_SEEDS if quick else seeds, "model": model}
     design = design_of(names, **settings, budget=max_evaluations, scale=scale, recipe=recipe)
-    store = Store()
-    with redirect_stdout(sys.stderr):
-        result = run_trial(design, store, local_trainer(store, workers), rank)
+    store, cluster = Store(time_limit=time_limit), slurm_for(design.scale, slurm, sbatch)
+    with until_time_limit(as_json, cases=[]), redirect_stdout(sys.stderr):
+        result = run_trial(design, store, local_trainer(store, cluster or workers), rank)
     if latex:
         write_atomically(latex, trial_latex(result).encode())
     if as_json:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pinncheck.errors import InputError
+from pinncheck.plugin.training import training_of
 
 if TYPE_CHECKING:
     from pinncheck.trials import Design
@@ -39,15 +40,19 @@ class Trial:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
         """Train first, and in one place: the correction for several cases needs them all."""
-        from pinncheck.report.progress import local_trainer
-        from pinncheck.runs import Store
+        from pinncheck.report.progress import OUT_OF_TIME, local_trainer
+        from pinncheck.training.checkpoint import OutOfTime
         from pinncheck.trials import run_trial
 
         if self.in_worker:
             self.result = json.loads(self.config.workerinput[PROPERTY])  # type: ignore[attr-defined]
         elif not self.config.option.collectonly:
             try:
-                self.result = run_trial(self.design(), trainer=local_trainer(Store(), None))
+                training, design = training_of(self.config), self.design()
+                trainer = local_trainer(training.store(), training.slurm(design.scale))
+                self.result = run_trial(design, trainer=trainer)
+            except OutOfTime:
+                pytest.exit(OUT_OF_TIME, pytest.ExitCode.OK)
             except InputError as error:
                 pytest.exit(str(error), BAD_INPUT)
 
