@@ -4,13 +4,14 @@ Points are rows, the scan is a loop, and each derivative is one `autograd.grad` 
 It is the benchmark's baseline, and the tests' oracle for the compiled path.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pinncheck.models import SSM
+from pinncheck.bench.peer import Peer
 from pinncheck.models.layers import Dense
 from pinncheck.problems import Convection, Reaction, Wave
 from pinncheck.remedies import Alignment
@@ -44,30 +45,65 @@ def _ssm(net: Any, z: Tensor) -> Tensor:
     return _apply(net.head, net.merge_act(merged))
 
 
+def _block(block: Any, e: Tensor, memory: Tensor | None = None) -> Tensor:
+    query, attention = block.attention_act(e), block.attention
+    source = query if memory is None else memory
+    # What `nn.MultiheadAttention` calls, with its default of returning the weights. Its other
+    # path has no second derivative.
+    first = query.transpose(0, 1)
+    second = first if source is query else source.transpose(0, 1)
+    attended, _ = functional.multi_head_attention_forward(
+        first,
+        second,
+        second,
+        embed_dim_to_check=e.shape[-1],
+        num_heads=attention.heads,
+        in_proj_weight=attention.packed.weight,
+        in_proj_bias=attention.packed.bias,
+        bias_k=None,
+        bias_v=None,
+        add_zero_attn=False,
+        dropout_p=0,
+        out_proj_weight=attention.out.weight,
+        out_proj_bias=attention.out.bias,
+    )
+    a = e + attended.transpose(0, 1)
+    return block.out_act(a + _apply(block.feed, block.feed_act(a)))
+
+
+def _pinnsformer(net: Any, z: Tensor) -> Tensor:
+    e = _apply(net.embed, z)
+    return _apply(net.head, _block(net.decoder, e, _block(net.encoder, e)))
+
+
+def _mlp(net: Any, z: Tensor) -> Tensor:
+    return _apply(net.layers, z)
+
+
+FORWARD = {"MLP": _mlp, "SSM": _ssm, "PINNsFormer": _pinnsformer}
+
+
 def _d(u: Tensor, wrt: Tensor) -> Tensor:
     return torch.autograd.grad(u, wrt, torch.ones_like(u), create_graph=True)[0]
 
 
-class UsualStyle:
-    """The MLP, or the SSM with PINNMamba's derivative and alignment, on the paper's problems."""
+class UsualStyle(Peer):
+    """The paper's models, with PINNMamba's derivative and alignment, on the paper's problems."""
 
     def __init__(self, spec: RunSpec, network: nn.Module, points: Points) -> None:
         self.spec, self.points = spec, points
         (self.network,) = network.children()
+        self.forward = partial(FORWARD[type(spec.model).__name__], self.network)
 
     def sample(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         windows = self.spec.model.windows(points.reshape(-1, 2))
         x, t = (part.clone().requires_grad_() for part in windows.split(1, dim=-1))
-        z, net = torch.cat([x, t], dim=-1), self.network
-        return (
-            _ssm(net, z)
-            if isinstance(self.spec.model, SSM)
-            else _apply(net.get_submodule("layers"), z),
-            x,
-            t,
-        )
+        return self.forward(torch.cat([x, t], dim=-1)), x, t
 
-    def evaluate(self) -> tuple[Tensor, Tensor]:
+    def predict(self, points: Tensor) -> Tensor:
+        return self.forward(self.spec.model.seen_by_first(points))[:, 0]
+
+    def loss(self) -> Tensor:
         problem, weights, points = self.spec.problem, self.spec.weights, self.points
         u, x, t = self.sample(points["interior"])
         start, _, start_t = self.sample(points["initial"][:, :2])
@@ -88,9 +124,4 @@ class UsualStyle:
             if isinstance(remedy, Alignment):
                 by_time = u.view(*points["interior"].shape[:2], -1)
                 terms.append((remedy.alpha, by_time[:, :-1, 1:] - by_time[:, 1:, :-1]))
-        loss = torch.stack([weight * term.square().mean() for weight, term in terms]).sum()
-        parameters = list(self.network.parameters())
-        self.network.zero_grad()
-        loss.backward(inputs=parameters)
-        gradients = [p.grad.flatten() for p in parameters if p.grad is not None]
-        return loss.detach(), torch.cat(gradients)
+        return torch.stack([weight * term.square().mean() for weight, term in terms]).sum()
