@@ -4,22 +4,23 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from samples import gap
 from tiny import MLP_RUN, SSM_RUN
 
 from pinncheck.analysis.kernels import objective_of
-from pinncheck.bench import compare
 from pinncheck.bench.usual import UsualStyle
-from pinncheck.calculus import Jet, compiler, field_of
-from pinncheck.models import MLP
+from pinncheck.calculus import Jet, compiler, cpu, field_of
+from pinncheck.models import PINNsFormer
 from pinncheck.problems import Convection, Reaction, Wave
 from pinncheck.streams import Streams
-from pinncheck.training import Grid, Machine, chunks
+from pinncheck.training import Machine, chunks
 
 POINTS = Streams(0).uniform(6, 3, 2)
 X, T = POINTS.unbind(-1)
+FORMER_RUN = replace(MLP_RUN, model=PINNsFormer(steps=3, dt=0.1, width=4, feed=6, head=6))
 
 
 def compiled(spec):
@@ -55,7 +56,7 @@ def test_true_derivative_of_the_ssm_is_the_slope_of_a_moving_window():
     assert gap(Jet.of(network, POINTS, "summed").dt, slope) > 1e-4
 
 
-@pytest.mark.parametrize("spec", [MLP_RUN, SSM_RUN], ids=["mlp", "ssm"])
+@pytest.mark.parametrize("spec", [MLP_RUN, SSM_RUN, FORMER_RUN], ids=["mlp", "ssm", "pinnsformer"])
 @pytest.mark.parametrize("problem", [Convection(7), Reaction(3), Wave(1.5)], ids=str)
 @pytest.mark.parametrize("chunk", [40, 10_000])
 def test_loss_matches_nested_autograd_however_it_is_chunked(spec, problem, chunk, monkeypatch):
@@ -97,15 +98,23 @@ def test_one_kernel_serves_other_seeds_coefficients_and_weights():
     assert len(compiler._kernels) == kernels
 
 
-@pytest.mark.compiles
-def test_benchmark_times_the_same_fp32_work():
-    # Wide enough for oneDNN's products, and with points enough for several chunks.
-    result = compare(
-        replace(MLP_RUN, model=MLP(32, 2), points=Grid(61, 61), precision="fp32"), rounds=1
-    )
-    assert result["compiled"]
-    assert result["gap"] < 1e-5
-    assert result["ratio"] == result["usual_seconds"] / result["ours_seconds"]
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_our_tanh_is_relatively_exact_at_every_size(dtype):
+    sizes = torch.cat([torch.logspace(-30, 30, 5000), torch.linspace(0.3, 1, 5000)]).to(dtype)
+    x = torch.cat([sizes, -sizes])
+    exact = np.tanh(x.numpy().astype(np.longdouble))
+    # Two polynomials, a product and a quotient round by half an eps each, and so may the reference.
+    assert abs(cpu.tanh(x, dtype).numpy() / exact - 1).max() < 2.5 * torch.finfo(dtype).eps
+    ends = cpu.tanh(torch.tensor([0, torch.inf, -torch.inf, torch.nan], dtype=dtype), dtype)
+    assert ends[:3].tolist() == [0, 1, -1]
+    assert ends[3].isnan()
+
+
+@pytest.mark.parametrize("derivative", ["true", "summed"])
+def test_wave_takes_characteristics_only_where_they_give_the_same(derivative):
+    u = Jet.of(FORMER_RUN.model.build(Streams(0)), POINTS, derivative)
+    assert gap(Wave(3).residual(u), u.dtt - 9 * u.dxx) < 1e-13
+    assert gap(Wave(3).start(u)["initial.velocity"], u.dt) < 1e-13
 
 
 @pytest.mark.compiles

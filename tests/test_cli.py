@@ -1,29 +1,9 @@
 import json
-import sys
 
 import numpy as np
 import pytest
 
-from pinncheck import runs
-from pinncheck.cli import main
-from pinncheck.training import Machine
-
 TRAIN = ["train", "reaction", "--recipe", "mlp", "--max-evaluations", "5"]
-
-
-@pytest.fixture
-def pinncheck(monkeypatch, capfd, tmp_path, empty_store):
-    """Runs a command in an empty folder, and returns its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(runs, "machine_for", lambda scale: Machine(compile=False))
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["pinncheck", *arguments])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, *capfd.readouterr()
-
-    return run
 
 
 def test_train_prints_json_and_then_serves_the_run_from_the_store(pinncheck):
@@ -59,6 +39,13 @@ def test_a_diverged_run_exits_1_with_valid_json(pinncheck):
         ([*TRAIN, "--predictions", "missing/u.npz"], ["missing"]),
         ([*TRAIN, "--predictions", "u.csv"], [".npz"]),
         (["bench", "burgers"], ["burgers", "convection"]),
+        (["bench", "--row", "gru"], ["gru", "cold-study"]),
+        (["bench", "wave", "--table"], ["--row"]),
+        (["bench", "--device", "tpu"], ["tpu", "cpu, cuda"]),
+        ([*TRAIN, "--time-limit", "-1"], ["time limit", "-1"]),
+        ([*TRAIN, "--time-limit", "nan"], ["time limit", "nan"]),
+        (["remedy", "causal", "--sbatch", "comment=a\nrm x"], ["NAME=VALUE"]),
+        (["remedy", "causal", "--sbatch", "array=0-9"], ["array"]),
         (["claims", "--kind", "rumour"], ["rumour", "analytic"]),
         (["verify", "-m", "slow"], ["slow", "fast, desk, gpu"]),
         (["verify", "-k", "a and"], ["a and"]),

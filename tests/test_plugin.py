@@ -1,8 +1,12 @@
 import json
 import re
+from dataclasses import replace
 
 import pytest
 import torch
+from tiny import UNCOMPILED
+
+from pinncheck.runs import Store
 
 HEADER = "import os, pytest\nfrom pinncheck.testing import *\n"
 BODIES = {
@@ -97,6 +101,17 @@ def test_a_dead_worker_fails_the_run(suite):
     assert result.ret != 0
 
 
+def test_a_worker_that_dies_between_tests_fails_the_run(suite, pytester):
+    pytester.makeconftest(
+        "import os\ndef pytest_sessionfinish(session):\n"
+        "    if os.environ.get('PYTEST_XDIST_WORKER') == 'gw0' and hasattr(session.config, "
+        "'workerinput'):\n        os._exit(0)"
+    )
+    result, (row,) = suite(a_claim(BODIES["holds"]), "-n1", isolated=True)
+    assert (result.ret, row["verdict"]) == (1, "holds")
+    assert "1 workers died" in result.stdout.str()
+
+
 def test_other_peoples_tests_are_left_alone_and_import_no_torch(pytester):
     pytester.makepyfile(
         "import sys, pytest\n@pytest.mark.gpu\ndef test_theirs():\n"
@@ -141,6 +156,26 @@ def test_without_cuda_gpu_claims_skip_unless_it_is_required(suite, monkeypatch):
     )
     for ledger in ({}, {"my.fails[paper]": "not-reproduced"}):
         assert suite(STUDY, "-m", "gpu", "--require-gpu", ledger=ledger)[0].ret == 1
+
+
+def test_without_cuda_gpu_claims_are_judged_from_a_whole_merged_study(
+    suite, monkeypatch, empty_store
+):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    names = {}
+    exec(HEADER + STUDY, names)
+    for seed, verdict in enumerate(["not-run", "reproduced"]):
+        spec = replace(names["ARMS"]["plain"], seed=seed)
+        Store(empty_store, adopting=True).run(spec, UNCOMPILED)
+        _, (row,) = suite(STUDY, "-m", "gpu")
+        assert (row["verdict"], row["scale"], row["recorded"]) == (verdict, "paper", False)
+
+
+def test_claims_that_run_out_of_time_have_no_verdict(suite):
+    ledger = {"my.succeeds[desk]": "not-reproduced"}
+    result, rows = suite(STUDY, "-m", "desk", "--time-limit=0", ledger=ledger)
+    assert (result.ret, [row["verdict"] for row in rows]) == (0, ["not-run", "not-run"])
+    assert "the same command continues" in result.stderr.str()
 
 
 def test_a_study_without_records_is_not_run_from_records(suite, empty_store):

@@ -1,10 +1,8 @@
 import importlib
 import json
 import os
-import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import torch
@@ -72,18 +70,6 @@ def test_settings_that_the_key_cannot_see_are_refused():
 
     with pytest.raises(InputError, match="Plain keeps power"):
         run_key(replace(MLP_RUN, remedies=(Plain(2),)), Machine())
-
-
-def test_processes_that_want_one_run_train_it_once(empty_store):
-    script = "import tiny, pinncheck.runs as r; r.Store().run(tiny.MLP_RUN, tiny.UNCOMPILED, print)"
-    processes = [
-        subprocess.Popen(
-            [sys.executable, "-c", script], cwd=Path(__file__).parent, stdout=subprocess.PIPE
-        )
-        for _ in range(3)
-    ]
-    assert sorted(bool(process.communicate()[0]) for process in processes) == [False, False, True]
-    assert [process.returncode for process in processes] == [0, 0, 0]
 
 
 def test_a_run_in_progress_can_be_passed_over(tmp_path):

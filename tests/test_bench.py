@@ -1,0 +1,90 @@
+import json
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+import torch
+from samples import gap
+from tiny import MLP_RUN, SSM_RUN, UNCOMPILED, trained
+
+from pinncheck.bench import compare, measuring, sides, table
+from pinncheck.bench.usual import UsualStyle
+from pinncheck.models import MLP
+from pinncheck.problems import Convection, Reaction, Wave
+from pinncheck.report.bench import comparison
+from pinncheck.training import LBFGS, Adam, Grid, LossWeights
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """Saves starting a process for each side, and afterwards undoes what DeepXDE sets."""
+
+    @contextmanager
+    def side(name, spec, machine):
+        made = sides.Ours(spec, machine) if name == "ours" else sides.Theirs(name, spec, machine)
+        made.peak_bytes, made.product_rate = lambda: 10**9, lambda: 1e9
+        yield lambda question, *arguments: getattr(made, question)(*arguments)
+
+    monkeypatch.setattr(measuring, "side", side)
+    monkeypatch.setattr(measuring, "_firsts", lambda each: [ask("first") for ask in each.values()])
+    monkeypatch.setenv("DDE_BACKEND", "pytorch")
+    yield
+    torch.set_default_dtype(torch.float32)
+    torch.set_default_device(None)
+
+
+@pytest.mark.compiles
+def test_benchmark_times_the_same_fp32_work_in_separate_processes(monkeypatch):
+    monkeypatch.setattr(sides, "find_spec", lambda _: None)
+    # Wide enough for oneDNN's products, and with points enough for several chunks.
+    spec = replace(MLP_RUN, model=MLP(32, 2), points=Grid(61, 61), precision="fp32")
+    result = compare(spec, rounds=1)
+    assert result["compiled"]
+    assert result["gap"] < 1e-5
+    assert result["ratio"] == result["usual_seconds"] / result["ours_seconds"]
+    assert set(result["peak_bytes"]) == {"ours", "usual"}
+    assert 'pip install ".[bench]"' in comparison(result)
+    # A value and one derivative, forward and twice backward, through the 32 × 32 layer. The thin
+    # layers and the padding add under a fifth.
+    least = 6 * 2 * 32**2 * (61**2 + 3 * 61)
+    counted = result["product_share"] * result["product_rate"] * result["ours_seconds"]
+    assert least < counted < 1.2 * least
+
+
+@pytest.mark.parametrize("problem", [Convection(7), Reaction(3), Wave(1.5)], ids=str)
+def test_deepxde_is_given_the_same_loss(in_this_process, problem):
+    pytest.importorskip("deepxde")
+    spec = replace(MLP_RUN, problem=problem, weights=LossWeights(2, 3, 5))
+    result = compare(spec, UNCOMPILED, rounds=1)
+    assert result["gap"] < 1e-13
+    fastest = min(result["usual_seconds"], result["deepxde_seconds"])
+    assert result["peer_ratio"] == fastest / result["ours_seconds"]
+
+
+def test_sides_that_disagree_are_not_timed(in_this_process, monkeypatch):
+    loss = UsualStyle.loss
+    monkeypatch.setattr(UsualStyle, "loss", lambda self: 1.001 * loss(self))
+    with pytest.raises(AssertionError, match="not the same work"):
+        compare(SSM_RUN, UNCOMPILED)
+
+
+def test_a_peers_study_takes_our_steps_and_gets_our_errors():
+    spec = replace(MLP_RUN, optimizers=(Adam(5), LBFGS(2, 3))).resolved()
+    theirs = sides.Theirs("usual", spec, UNCOMPILED).study(2, "")["rl2"]
+    ours = [trained(spec, seed=seed).record.rl2 for seed in range(2)]
+    # FP64 roundings, magnified by a dozen steps.
+    assert (
+        gap(torch.tensor(theirs, dtype=torch.float64), torch.tensor(ours, dtype=torch.float64))
+        < 1e-9
+    )
+
+
+@pytest.mark.parametrize(
+    ("ratio", "peak", "met"), [(5, 2e9, True), (4.9, 2e9, False), (5, 2.1e9, False)]
+)
+def test_a_row_meets_its_target_only_in_full(pinncheck, monkeypatch, ratio, peak, met):
+    found = measuring._against_peers({"ours": [1], "usual": [9], "deepxde": [ratio]})
+    monkeypatch.setattr(table, "compare", lambda *_: found | {"peak_bytes": {"ours": peak}})
+    (row,) = json.loads(pinncheck("bench", "--row", "SSM", "--json")[1])["rows"]
+    assert (row["row"], row["peer"], row["ratio"], row["met"]) == ("ssm", "deepxde", 9, met)
+    assert pinncheck("bench", "--row", "ssm")[1].split()[-1] == ("yes" if met else "no")
