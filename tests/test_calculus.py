@@ -110,6 +110,24 @@ def test_our_tanh_is_relatively_exact_at_every_size(dtype):
     assert ends[3].isnan()
 
 
+@pytest.mark.compiles
+def test_tiled_products_are_products_and_other_shapes_are_left_alone(monkeypatch):
+    def products(a, b):
+        return [a.T @ b, a.T[1:] @ b, a.T @ b[:, 1:]]
+
+    def spy(*arguments, shape):
+        tiled.append(shape)
+        return original(*arguments, shape)
+
+    tiled, original = [], cpu.tiled_product
+    monkeypatch.setattr(cpu, "_outruns_mkl", lambda: True)
+    monkeypatch.setattr(cpu, "tiled_product", spy)
+    inputs = [Streams(0).normal(131, 136), Streams(1).normal(131, 144)]
+    kernel = compiler.compile_function(products, inputs)
+    assert (kernel.compiled, tiled) == (True, [(136, 131, 144)])
+    assert max(map(gap, kernel.run(*inputs), products(*inputs))) < 1e-14
+
+
 @pytest.mark.parametrize("derivative", ["true", "summed"])
 def test_wave_takes_characteristics_only_where_they_give_the_same(derivative):
     u = Jet.of(FORMER_RUN.model.build(Streams(0)), POINTS, derivative)

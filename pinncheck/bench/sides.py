@@ -21,7 +21,7 @@ from pinncheck.analysis.kernels import objective_of
 from pinncheck.bench.peer import Peer
 from pinncheck.bench.usual import UsualStyle
 from pinncheck.bench.xde import DeepXDE
-from pinncheck.calculus.cpu import fastest_product
+from pinncheck.calculus.compiler import compile_function
 from pinncheck.models import MLP
 from pinncheck.runs import Store
 from pinncheck.runs.workers import Worker
@@ -80,14 +80,17 @@ class Ours:
         return {name: getattr(self.objective, name) for name in names}
 
     def product_rate(self) -> float:
-        """Operations a second in a large square product, by the fastest routine that we know."""
-        size = 4096 if self.machine.device == "cuda" else 1024
-        a = torch.rand(size, size, dtype=self.spec.dtype, device=self.machine.device)
+        """Operations a second in a large square product: torch's, or ours if that is faster."""
+        size = 7680 if self.machine.device == "cuda" else 960
+        a, b = torch.rand(2, size, size, dtype=self.spec.dtype, device=self.machine.device)
+
+        def plain(a: torch.Tensor, b: torch.Tensor) -> list[torch.Tensor]:
+            return [a @ b]
 
         def timed(product: Any) -> float:
-            return seconds(lambda: float(product(a, a)[0, 0]))
+            return seconds(lambda: float(product(a, b)[0][0, 0]))
 
-        return 2 * size**3 / min(map(timed, [torch.mm, fastest_product(a, a)] * 3))
+        return 2 * size**3 / min(map(timed, [plain, compile_function(plain, [a, b]).run] * 3))
 
 
 class Theirs:

@@ -1,6 +1,7 @@
 """Rewrite a traced graph into one that computes the same, faster, on a CPU."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import factorial
 from typing import Any, cast
 
@@ -21,16 +22,45 @@ _operators.impl(
 )
 _ONEDNN_FROM = 32
 """Below this size on any side, oneDNN's set-up costs more than it gains."""
+_TILE_ROWS, _TILE_COLUMNS, _TILED_FROM = 8, 16, 128
 _FRACTION_DEPTH = {torch.float32: 5, torch.float64: 8}
 """Enough that, for |x| < 0.625, the cut-off fraction is within a tenth of a rounding of tanh."""
 
 
-def fastest_product(a: Tensor, b: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
-    """torch's default, MKL, leaves half of an AMD processor's FP32 rate unused."""
-    suits = a.is_cpu and a.dtype == torch.float32 and min(*a.shape, *b.shape) >= _ONEDNN_FROM
-    if suits and torch.backends.mkldnn.is_available():
+def _fastest_product(a: Tensor, b: Tensor) -> Callable[[Tensor, Tensor], Tensor] | None:
+    """torch's default, MKL, leaves half of an AMD processor's rate unused."""
+    (rows, inner), columns = a.shape, b.shape[1]
+    side = min(rows, inner, columns)
+    if a.dtype == torch.float32 and side >= _ONEDNN_FROM and torch.backends.mkldnn.is_available():
         return torch.ops.pinncheck.onednn_mm.default
-    return aten.mm.default
+    tiled = side >= _TILED_FROM and rows % _TILE_ROWS == columns % _TILE_COLUMNS == 0
+    if a.dtype == torch.float64 and tiled and _outruns_mkl():
+        return partial(tiled_product, shape=(rows, inner, columns))
+    return None
+
+
+def _outruns_mkl() -> bool:
+    """AMD's processors with whole 512-bit units, which came with this instruction, in Zen 5.
+
+    Not found by timing, since a run must round the same way whenever it resumes.
+    """
+    found = getattr(torch.cpu, "get_capabilities", dict)()
+    wide = found.get("avx512_vp2intersect") and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return bool(wide and "AMD" in found.get("cpu_name", ""))
+
+
+def tiled_product(a: Tensor, b: Tensor, shape: tuple[int, int, int]) -> Tensor:
+    """`a @ b`, written so that Inductor makes of it the inner loop of a BLAS. oneDNN has no FP64.
+
+    `b` is copied into narrow panels that stay in the cache. The sums of eight rows of `a` against
+    a panel fuse into one loop, which keeps its 8 × 16 results in registers.
+    """
+    rows, inner, columns = shape
+    split = b.unflatten(1, (-1, _TILE_COLUMNS)).transpose(0, 1)
+    panels = _stored(split, (inner * _TILE_COLUMNS, _TILE_COLUMNS, 1))
+    bands = _stored(a, (inner, 1)).unflatten(0, (_TILE_ROWS, -1))
+    sums = [(bands[i][:, :, None] * panels[:, None]).sum(2) for i in range(_TILE_ROWS)]
+    return torch.cat([each.transpose(0, 1).reshape(rows // _TILE_ROWS, columns) for each in sums])
 
 
 def tanh(x: Tensor, dtype: torch.dtype) -> Tensor:
@@ -70,7 +100,7 @@ def _faster(node: Node) -> Callable[..., Tensor] | None:
         # The library's tanh carries twice the digits throughout, at several times the cost.
         return lambda x: _stored(tanh(x, result.dtype), result.stride())
     if node.target is aten.mm.default:
-        return fastest_product(*(cast(Node, each).meta["val"] for each in node.args))
+        return _fastest_product(*(cast(Node, each).meta["val"] for each in node.args))
     return None
 
 
