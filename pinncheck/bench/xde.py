@@ -24,7 +24,8 @@ class DeepXDE(Peer):
             import deepxde as dde
 
             dde.config.set_default_float({"fp32": "float32", "fp64": "float64"}[spec.precision])
-        torch.set_default_device(points["interior"].device)
+        # It takes any GPU that it finds. Naming the CPU instead would slow each of its operations.
+        torch.set_default_device("cuda" if points["interior"].is_cuda else None)
         problem, weights = spec.problem, spec.weights
         mlp: Any = spec.model
         interior, initial, ends = (

@@ -69,7 +69,7 @@ def prune(
 
     runs, sizes = Store(), {}
     asked = bool(keys) or outdated or unfinished or older_than is not None
-    if found := inventory.entries(runs, keys or ()):
+    if (found := inventory.entries(runs, keys or ())) and yes:
         runs.require_writable()
     for entry in found:
         meets = (

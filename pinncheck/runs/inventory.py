@@ -14,7 +14,7 @@ from filelock import Timeout
 from pinncheck.errors import InputError
 from pinncheck.runs.keys import OUR_CODE
 from pinncheck.runs.store import Store
-from pinncheck.runs.stored import KEY, read_checkpoint, read_run
+from pinncheck.runs.stored import KEY, headline, read_checkpoint, read_run
 
 _OURS = re.compile(rf"({KEY})\.(?:npz|checkpoint)|\.({KEY})\.(?:npz|checkpoint)\.\d+")
 """A run's file, or what is left when the process that wrote one was killed."""
@@ -80,19 +80,12 @@ class Entry:
         return bool(self.best) and self.about["code"] != OUR_CODE
 
     def summary(self) -> dict[str, Any]:
-        spec = self.about.get("spec", {})
-        settings = dict(spec.get("problem", {}))
-        problem = str(settings.pop("type", "")).lower()
-        coefficients = ",".join(f"{name}={value}" for name, value in settings.items())
         return {
             "key": self.key,
             "state": self.state,
             "adopted": self.adopted,
             "outdated": self.outdated,
-            "problem": f"{problem}:{coefficients}" if coefficients else problem,
-            "model": spec.get("model", {}).get("type"),
-            "remedies": [remedy["type"] for remedy in spec.get("remedies", [])],
-            **{name: spec.get(name) for name in ("precision", "seed")},
+            **headline(self.about.get("spec", {})),
             **{name: self.about.get(name) for name in ("rl2", "evaluations")},
             "bytes": sum(self.sizes.values()),
             "modified": datetime.fromtimestamp(self.modified, UTC).isoformat(timespec="seconds"),
@@ -116,15 +109,16 @@ def entries(store: Store, prefixes: Sequence[str] = ()) -> list[Entry]:
 
 def prune(store: Store, entry: Entry, *, whole: bool, really: bool) -> list[Path]:
     """An entry's leftovers, or all its files, which go if `really`. Nothing, if in training."""
-    if not (whole or entry.leftovers):
-        return []
+    files = [] if entry.training else list(entry.sizes) if whole else entry.leftovers
+    if not (files and really):
+        return files
     with _unless_in_training(store, entry.key) as free:
-        # Looked at again, since a training may have replaced a damaged file by now.
-        entry = Entry.read(store, entry.key, list(entry.sizes))
-        files = (list(entry.sizes) if whole else entry.leftovers) if free else []
-        for file in files if really else ():
+        # A training may have replaced a damaged file since it was looked at.
+        if not free or Entry.read(store, entry.key, list(entry.sizes)).about != entry.about:
+            return []
+        for file in files:
             file.unlink(missing_ok=True)
-        if really and len(files) == len(entry.sizes) and free:
+        if len(files) == len(entry.sizes):
             with suppress(OSError):
                 Path(store.lock(entry.key).lock_file).unlink()
     return files

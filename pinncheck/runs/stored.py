@@ -56,6 +56,7 @@ def parse_run(content: bytes) -> Stored:
         raise ValueError("An array claims to be larger than the file.") from None
     if found.weights.shape != (len(found.starts), record.parameters):
         raise ValueError("Its weights do not fit its record.")
+    headline(record.spec)
     return found
 
 
@@ -65,7 +66,22 @@ def parse_checkpoint(content: bytes) -> dict[str, Any]:
     kinds = {"spec": dict, "environment": dict, "earlier": list, "code": str, "evaluations": float}
     if not all(isinstance(about[name], kind) for name, kind in kinds.items()):
         raise ValueError("It does not say which run it belongs to.")
+    headline(about["spec"])
     return about
+
+
+def headline(spec: Any) -> dict[str, Any]:
+    """What tells a run apart in a list. Reading a file tries it, so that none breaks the list."""
+    settings = dict(spec.get("problem", {}))
+    problem = str(settings.pop("type", "")).lower()
+    coefficients = ",".join(f"{name}={value}" for name, value in settings.items())
+    return {
+        "problem": f"{problem}:{coefficients}" if coefficients else problem,
+        "model": str(spec.get("model", {}).get("type", "")),
+        "remedies": [str(remedy["type"]) for remedy in spec.get("remedies", [])],
+        "precision": str(spec.get("precision", "")),
+        "seed": spec.get("seed"),
+    }
 
 
 def require_uncompressed(archive: ZipFile, size: int) -> None:

@@ -11,8 +11,11 @@ from torch import Tensor
 from pinncheck.training.loss import Loss
 from pinncheck.training.points import Points
 
-CHUNK = {"cpu": 2_600, "cuda": 150_000}
-"""The most network evaluations in one chunk: what a CPU's cache, or a share of a GPU, holds."""
+CHUNK = {"cpu": 2_600, "cuda": 15_000}
+"""The most network evaluations in one chunk: what a CPU's cache, or a slot on a GPU, holds.
+
+The paper's largest case, PINNsFormer on the wave in FP64, takes 1.1 MB for each, uncompiled.
+"""
 
 
 @dataclass(frozen=True)
