@@ -37,16 +37,16 @@ def in_this_process(monkeypatch):
 def test_benchmark_times_the_same_fp32_work_in_separate_processes(monkeypatch):
     monkeypatch.setattr(sides, "find_spec", lambda _: None)
     # Wide enough for oneDNN's products, and with points enough for several chunks.
-    spec = replace(MLP_RUN, model=MLP(32, 2), points=Grid(61, 61), precision="fp32")
+    spec = replace(MLP_RUN, model=MLP(40, 2), points=Grid(61, 61), precision="fp32")
     result = compare(spec, rounds=1)
     assert result["compiled"]
     assert result["gap"] < 1e-5
     assert result["ratio"] == result["usual_seconds"] / result["ours_seconds"]
     assert set(result["peak_bytes"]) == {"ours", "usual"}
     assert 'pip install ".[bench]"' in comparison(result)
-    # A value and one derivative, forward and twice backward, through the 32 × 32 layer. The thin
+    # A value and one derivative, forward and twice backward, through the 40 × 40 layer. The thin
     # layers and the padding add under a fifth.
-    least = 6 * 2 * 32**2 * (61**2 + 3 * 61)
+    least = 6 * 2 * 40**2 * (61**2 + 3 * 61)
     counted = result["product_share"] * result["product_rate"] * result["ours_seconds"]
     assert least < counted < 1.2 * least
 

@@ -20,8 +20,8 @@ _operators.impl(
     lambda a, b: torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], ""),
     "CPU",
 )
-_ONEDNN_FROM = 32
-"""Below this size on any side, oneDNN's set-up costs more than it gains."""
+_ONEDNN_SIDE, _ONEDNN_WORK = 32, 2**21
+"""With a shorter side or fewer multiplications, oneDNN's set-up costs more than it gains."""
 _TILE_ROWS, _TILE_COLUMNS, _TILED_FROM = 8, 16, 128
 _FRACTION_DEPTH = {torch.float32: 5, torch.float64: 8}
 """Enough that, for |x| < 0.625, the cut-off fraction is within a tenth of a rounding of tanh."""
@@ -31,7 +31,8 @@ def _fastest_product(a: Tensor, b: Tensor) -> Callable[[Tensor, Tensor], Tensor]
     """torch's default, MKL, leaves half of an AMD processor's rate unused."""
     (rows, inner), columns = a.shape, b.shape[1]
     side = min(rows, inner, columns)
-    if a.dtype == torch.float32 and side >= _ONEDNN_FROM and torch.backends.mkldnn.is_available():
+    large = side >= _ONEDNN_SIDE and rows * inner * columns >= _ONEDNN_WORK
+    if a.dtype == torch.float32 and large and torch.backends.mkldnn.is_available():
         return torch.ops.pinncheck.onednn_mm.default
     tiled = side >= _TILED_FROM and rows % _TILE_ROWS == columns % _TILE_COLUMNS == 0
     if a.dtype == torch.float64 and tiled and _outruns_mkl():
