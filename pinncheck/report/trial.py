@@ -40,6 +40,13 @@ def remarks(case: Case) -> list[str]:
         found.append("The effect is too small or uneven for 200 seeds to settle it.")
     if not case["control"]["successes"] + case["treatment"]["successes"]:
         found.append("Both arms fail on every seed.")
+    for name in ("control", "treatment"):
+        arm = case[name]
+        ends = [f"{arm['collapsed']} collapsed"] * bool(arm["collapsed"])
+        ends += [
+            f"{count} stalled on L-BFGS's {rule} test" for rule, count in arm["stalls"].items()
+        ]
+        found += [f"Of the {name}'s runs, {', '.join(ends)}."] * bool(ends)
     if rescaled := case["rescaled"]:
         found.append(
             f"Only multiplying the loss gives a median of {number(rescaled['median'])}, which "
@@ -100,8 +107,8 @@ def trial_table(result: dict[str, Any], *, colour: bool) -> str:
 def method(result: dict[str, Any]) -> list[str]:
     cases, declared = result["cases"], result["declared"]
     return [
-        f"{result['seeds']} seed pairs of at most {result['budget']} evaluations each, at "
-        f"{result['scale']} scale. A run succeeds below a relative error of {result['threshold']}.",
+        f"Seed pairs: {result['seeds']}, at {result['scale']} scale, with {result['budget']} "
+        f"evaluations a run. A run succeeds below a relative error of {result['threshold']}.",
         f"Successes have 95% intervals, and the median ratio a {cases[0]['ratio_confidence']:.0%} "
         f"one. p is Wilcoxon's, two-sided, with Holm's correction for {len(cases)} "
         f"case{'s' * (len(cases) > 1)}.",

@@ -1,12 +1,15 @@
 """The hooks through which a remedy changes the one training loop."""
 
 from dataclasses import dataclass
+from difflib import get_close_matches
+from inspect import isfunction, signature
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from pinncheck.calculus import Jet
+from pinncheck.errors import InputError
 from pinncheck.problems import Problem
 from pinncheck.streams import Streams
 from pinncheck.training.points import Points, Span
@@ -39,6 +42,23 @@ class Remedy:
     Every problem that a hook is given is blind: it has no solution. Points and weights change only
     between steps, never inside a line search.
     """
+
+    def __init_subclass__(cls) -> None:
+        hooks = {name: hook for name, hook in vars(Remedy).items() if name[0] != "_"}
+        for name, method in vars(cls).items():
+            if not isfunction(method) or name[0] == "_":
+                continue
+            if name in hooks:
+                wanted = list(signature(hooks[name]).parameters)
+                try:
+                    signature(method).bind(*wanted)
+                except TypeError:
+                    raise InputError(
+                        f"{cls.__name__}.{name} takes ({', '.join(wanted)})."
+                    ) from None
+            # A misspelt hook would never be called, and the verdict would blame the idea.
+            elif meant := get_close_matches(name, hooks.keys() - vars(cls), n=1, cutoff=0.85):
+                raise InputError(f"{cls.__name__}.{name} is not a hook. Is {meant[0]!r} meant?")
 
     def configure(self, spec: RunSpec) -> RunSpec:
         """Change the model, points, weights, optimizers or precision, the same way each time."""
