@@ -28,8 +28,9 @@ def failed(scale, kind):
 
 
 def rescues(scale, kind):
-    """Each gets 3,000 more evaluations, or 30,000, and so does simply going on."""
-    first, budget = failed(scale, kind), 3000 if scale == "desk" else 30_000
+    """Each gets the same number of further evaluations as simply going on does."""
+    first = failed(scale, kind)
+    budget = 30_000 if scale == "paper" else 1500 if kind == "spurious" else 3000
     was = first.optimizers[-1]
     lbfgs = CompactLBFGS(budget, 20, was.history, was.tolerance_change, was.tolerance_grad)
     going_on = replace(first, after=first, optimizers=(lbfgs,), max_evaluations=budget)
@@ -52,7 +53,7 @@ def rescues(scale, kind):
     if kind == "spurious" and scale == "desk":
         # A step costs the square of the residuals' count, and the SSM has seven for each point.
         # At full size its Jacobian is past the limit.
-        few = {"points": Scatter(100, 30, 15), "max_evaluations": 1000}
+        few = {"points": Scatter(100, 30, 15), "max_evaluations": 600}
         arms["reference"] = replace(scattered, precision="fp64", **reference, **few)
     return [
         Study(scale, {"going on": going_on, "rescued": arm}, variant=f"{kind}-{name}")

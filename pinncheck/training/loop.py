@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from math import ceil, inf
-from time import perf_counter
 from typing import Any
 
 from torch import Tensor
@@ -122,10 +121,7 @@ class _Training:
 
     def timed(self, steps: Iterator[Evaluation | None]) -> Iterator[Evaluation | None]:
         """Count the seconds of the steps, without compiling or what is done between them."""
-
-        def clock() -> float:
-            return perf_counter() - self.objective.compile_seconds
-
+        clock = self.objective.clock
         since = clock()
         for evaluation in steps:
             self.state.seconds += clock() - since

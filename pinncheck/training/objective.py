@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, inf, isfinite
-from time import perf_counter
+from time import perf_counter, thread_time
 from typing import Any
 
 import torch
@@ -58,6 +58,9 @@ class Objective:
 
     def __init__(self, loss: Loss, *, compile: bool = True) -> None:
         self.loss = loss
+        # On one thread the processor's time is the wall time, less any wait for a busy core.
+        alone = loss.start.device.type == "cpu" and torch.get_num_threads() == 1
+        self._clock, self._paused = thread_time if alone else perf_counter, 0.0
         self.theta = loss.start.clone()
         self.budget = loss.spec.max_evaluations or inf
         self.spent = 0.0
@@ -174,9 +177,14 @@ class Objective:
 
     @contextmanager
     def compiling(self) -> Iterator[None]:
-        began = perf_counter()
+        began, worked = perf_counter(), self._clock()
         yield
         self.compile_seconds += perf_counter() - began
+        self._paused += self._clock() - worked
+
+    def clock(self) -> float:
+        """Seconds, which stand still while compiling."""
+        return self._clock() - self._paused
 
     def final(self) -> Evaluation:
         """An evaluation for the record: outside the budget, and not worth compiling for."""
