@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pinncheck.files import strict_json
 from pinncheck.judging.evidence import check, judge, slip
 from pinncheck.judging.expectations import (
     above,
@@ -90,6 +91,15 @@ class Runs:
     def full_size(self) -> bool:
         """Only then may a result be compared with a figure that the source got at full size."""
         return self.study.scale == "paper"
+
+    def measurements(self) -> dict[str, list[dict[str, Any]]]:
+        """Each arm's runs in brief, as JSON values."""
+
+        def brief(record: "RunRecord") -> dict[str, Any]:
+            names = "rl2", "loss", "evaluations", "train_seconds"
+            return {n: getattr(record, n) for n in names} | {"device": record.environment["device"]}
+
+        return strict_json({arm: [*map(brief, runs)] for arm, runs in self.records.items()})
 
 
 def table(name: str, **where: str) -> list[SimpleNamespace]:

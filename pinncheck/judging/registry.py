@@ -59,6 +59,7 @@ def summarise(cases: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
                 "recorded": any(case["recorded"] for case in members),
                 "expected": all(case["expected"] for case in members),
                 "checks": checks,
+                "runs": members[0].get("runs", {}),
             }
         )
     return rows

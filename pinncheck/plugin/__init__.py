@@ -22,6 +22,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("pinncheck").addoption
     add("--require-gpu", action="store_true", help="fail, not skip, gpu claims without CUDA")
     add("--from-records", action="store_true", help="judge committed records and train nothing")
+    add("--prefer-store", action="store_true", help="with --from-records: your own runs come first")
     add("--save-records", action="store_true", help="copy the runs judged into fixtures/records")
     add("--no-verdict-table", action="store_true", help="leave out the closing table")
     add("--verdicts-json", metavar="FILE", help="write the verdicts as JSON")

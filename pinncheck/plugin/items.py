@@ -9,6 +9,9 @@ from pinncheck.judging.registry import Claim
 if TYPE_CHECKING:
     from pinncheck.runs import Study
 
+FROM_STORE = pytest.StashKey[bool]()
+"""Set on a test whose study came from the store, although `--from-records` was given."""
+
 
 def claim_of(item: pytest.Item) -> Claim | None:
     mark = item.get_closest_marker("claim")

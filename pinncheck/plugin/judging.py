@@ -12,7 +12,7 @@ from pinncheck.judging.evidence import Evidence, gathering
 from pinncheck.judging.ledger import read_ledger
 from pinncheck.judging.registry import Claim
 from pinncheck.judging.verdicts import RAISED, Unfavourable, Verdict
-from pinncheck.plugin.items import claim_of, ledger_key, study_of
+from pinncheck.plugin.items import FROM_STORE, claim_of, ledger_key, study_of
 
 PROPERTY = "pinncheck"
 _EVIDENCE = pytest.StashKey[Evidence]()
@@ -99,6 +99,7 @@ class Judge:
         if claim.corrected and verdict is Verdict.REFUTED:
             verdict = Verdict.ERROR
         study, comparisons = study_of(item), item.stash.get(_EVIDENCE, Evidence()).listed()
+        runs = getattr(item, "funcargs", {}).get("runs") if study else None
         return {
             "id": claim.id,
             "test": item.nodeid,
@@ -107,7 +108,9 @@ class Judge:
             "corrected": claim.corrected,
             "verdict": verdict,
             "expected": not report.failed,
-            "recorded": bool(study and self.config.option.from_records),
+            "recorded": bool(study and self.config.option.from_records)
+            and not item.stash.get(FROM_STORE, False),
+            "runs": runs.measurements() if runs else {},
             "note": str(error or "").partition("\n")[0],
             "checks": [comparison._asdict() for comparison in comparisons],
         }
