@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from shlex import quote
 from tempfile import TemporaryDirectory
@@ -49,6 +50,22 @@ def verify(marks: str, keywords: str, options: list[str]) -> tuple[bool, list[di
             "Valid marks: fast, desk, gpu. `pinncheck claims` lists the ids."
         )
     return status == OK, output["claims"] if output else []
+
+
+def survey(*, fast: bool = True) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """The registry, and every verdict that can be had without training anything."""
+    selections = [["-m=desk or gpu", "--from-records", "--prefer-store"], *[["-m=fast"]] * fast]
+
+    def judged(selection: list[str]) -> list[dict[str, Any]]:
+        arguments = [*selection, "--no-verdict-table", "--assert=plain"]
+        status, output = _pytest("--verdicts-json", arguments, quiet=True)
+        if status not in (OK, FAILED):
+            raise RuntimeError("The claims could not be run; pytest's reason is above.")
+        return output["claims"]
+
+    with ThreadPoolExecutor() as pool:
+        entries, parts = pool.submit(registry), pool.map(judged, selections)
+        return entries.result(), [row for part in parts for row in part]
 
 
 def registry() -> list[dict[str, Any]]:
