@@ -1,0 +1,157 @@
+"""What we found, in a few sentences whose every figure comes from the results."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from statistics import median
+from typing import NamedTuple
+
+from pinncheck.judging.statistics import successes
+from pinncheck.report.errata import errata, source_of
+from pinncheck.report.page.results import Results, Row, provenance, values, variant
+
+
+class Finding(NamedTuple):
+    topic: str
+    link: str
+    """The part of the page that has the evidence."""
+    text: str
+    points: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        return "\n".join([self.text, *(f"- {point}" for point in self.points)])
+
+
+PHRASES = {
+    "holds": ("holds", "hold"),
+    "qualified": ("holds under a narrower reading", "hold under a narrower reading"),
+    "not-reproduced": ("is not reproduced", "are not reproduced"),
+    "not-run": ("was not run", "were not run"),
+    "error": ("has a test that broke", "have tests that broke"),
+}
+
+
+def findings(results: Results) -> list[Finding]:
+    """A finding whose runs are missing is left out."""
+    fast, refuted = Finding("Without training", "claims", _fast(results)), _refuted(results)
+    retrained = Finding("Retrained", "claims", _retrained(results))
+    studies = _alignment(results), _derivative(results), _reference(results)
+    found = fast, refuted, retrained, *studies, Finding("Not run", "reading", _not_run(results))
+    return [finding for finding in found if finding and finding.text]
+
+
+def _listed(parts: Iterable[str]) -> str:
+    *first, last = parts
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _counted(rows: list[Row]) -> str:
+    counts = Counter(row["verdict"] for row in rows).most_common()
+    return _listed(f"{n} {PHRASES.get(v, (f'is {v}', f'are {v}'))[n > 1]}" for v, n in counts)
+
+
+def _of_sources(results: Results, *scales: str) -> list[Row]:
+    return [r for r in results.rows if r["scale"] in scales and source_of(r["id"]) != "ours"]
+
+
+def _solved(row: Row, arm: str) -> int:
+    return successes(values(row, arm))
+
+
+def _fast(results: Results) -> str:
+    if not (rows := _of_sources(results, "fast", "table")):
+        return ""
+    return (
+        f"Of the sources' {len(rows)} claims with a test that needs no training, {_counted(rows)}. "
+        f"For {len(_of_sources(results, 'table'))} of them, the test shows only whether a source "
+        "agrees with its own numbers."
+    )
+
+
+def _refuted(results: Results) -> Finding | None:
+    refuted = {row["id"] for row in results.rows if row["verdict"] == "refuted"}
+    shown = [each for each in errata(results.entries, "refuted") if each.id in refuted]
+    points = [f"{each.says.rstrip('.')} ({each.source})." for each in shown]
+    text = "These claims, in our words, do not stand:"
+    return Finding("Refuted", "errata", text, points) if points else None
+
+
+def _retrained(results: Results) -> str:
+    sentences = []
+    for scale, kind in (("paper", "at full size"), ("desk", "in small CPU trainings")):
+        if rows := [row for row in _of_sources(results, scale) if row["runs"]]:
+            recorded = sum(row["recorded"] for row in rows)
+            sentences.append(
+                f"Of {len(rows)} studies of the sources' claims {kind} "
+                f"({'all' if recorded == len(rows) else recorded or 'none'} recorded), "
+                f"{_counted(rows)}."
+            )
+            if scale == "desk":
+                sentences.append("Small trainings neither confirm nor refute a full-size figure.")
+    return " ".join(sentences)
+
+
+def _by_study(
+    topic: str, link: str, text: str, rows: list[Row], clause: Callable[[Row], str]
+) -> Finding | None:
+    points = [f"{variant(row)}: {clause(row)} ({provenance(row)})." for row in rows]
+    return Finding(topic, link, text, points) if rows else None
+
+
+def _moved(row: Row, before: str, after: str) -> str:
+    return f"from {_solved(row, before)} to {_solved(row, after)} of {len(row['runs'][after])}"
+
+
+def _alignment(results: Results) -> Finding | None:
+    return _by_study(
+        "Alignment",
+        "figure-pairs",
+        "The paper's main result is that alignment rescues a state-space model on convection. "
+        "Here it takes the seeds that succeed:",
+        results.studies("paper.convection.aligned"),
+        lambda row: f"{_moved(row, 'unaligned', 'aligned')}, so {row['verdict']}",
+    )
+
+
+def _derivative(results: Results) -> Finding | None:
+    return _by_study(
+        "The derivative",
+        "ours.alignment.derivative",
+        "PINNMamba's code differentiates the sum of a window's outputs. Each output's own "
+        "derivative takes the seeds that succeed:",
+        results.studies("ours.alignment.derivative"),
+        lambda row: (
+            f"{_moved(row, 'summed unaligned', 'true unaligned')} without alignment, and "
+            f"{_moved(row, 'summed aligned', 'true aligned')} with it"
+        ),
+    )
+
+
+def _reference(results: Results) -> Finding | None:
+    def clause(row: Row) -> str:
+        medians = {arm: median(values(row, arm)) for arm in row["runs"]}
+        ours, rival = medians.pop("reference"), min(medians, key=medians.__getitem__)
+        return f"{ours:.2g} against {medians[rival]:.2g} for `{rival}`"
+
+    return _by_study(
+        "Our recipe",
+        "figure-cost",
+        "The median error of our reference recipe, against the best other built-in remedy for the "
+        "MLP, on the same budget of evaluations:",
+        [row for row in results.studies("ours.reference.ranks_first") if "control" in row["runs"]],
+        clause,
+    )
+
+
+def _not_run(results: Results) -> str:
+    sentences = []
+    for scale, name in (("paper", "full-size"), ("desk", "desk")):
+        rows = [row for row in results.rows if row["scale"] == scale]
+        if missing := sum(row["verdict"] == "not-run" for row in rows):
+            share = "all" if missing == len(rows) else f"{missing} of the"
+            sentences.append(f"Runs are missing for {share} {len(rows)} {name} studies.")
+    runs = (run for row in results.trained for arm in row["runs"].values() for run in arm)
+    if not any(run["device"] == "cuda" for run in runs):
+        sentences.append(
+            "No verdict here rests on a GPU, and the project has never run its own CUDA code."
+        )
+    return " ".join(sentences)

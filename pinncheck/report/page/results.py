@@ -1,0 +1,68 @@
+"""Everything that the page shows, before it is put into words or pictures."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self
+
+from pinncheck.locations import bundled, cache
+from pinncheck.report.errata import Entry
+from pinncheck.report.page.own import OwnRun, Trial, measured, read_each, read_run, read_trial
+
+Row = dict[str, Any]
+"""A claim's verdict on one study, or without training, as `pinncheck.suite.verify` gives it."""
+
+
+@dataclass(frozen=True)
+class Results:
+    entries: list[Entry]
+    rows: list[Row]
+    own_runs: list[OwnRun] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+
+    @classmethod
+    def gather(cls, entries: list[Entry], rows: list[Row]) -> Self:
+        """Of two rows for one study the later counts, unless it was not run."""
+        ordered = sorted(rows, key=lambda row: row["verdict"] != "not-run")
+        latest = {(row["id"], row["study"]): row for row in ordered}
+        runs, notes = read_each((cache() / "runs").rglob("*.npz"), read_run)
+        trials: list[Trial] = []
+        for folder, recorded in ((cache(), False), (bundled("fixtures"), True)):
+            files = (folder / "trials").glob("*.json")
+            found, more = read_each(files, partial(read_trial, recorded=recorded))
+            trials, notes = trials + found, notes + more
+        return cls(entries, [latest[key] for key in sorted(latest)], runs, trials, notes)
+
+    def studies(self, id: str) -> list[Row]:
+        """A claim's studies that have runs."""
+        return [row for row in self.rows if row["id"] == id and row["runs"]]
+
+    @property
+    def trained(self) -> list[Row]:
+        return [row for row in self.rows if row["runs"]]
+
+
+def values(row: Row, arm: str, name: str = "rl2") -> list[float]:
+    """One measurement of an arm's runs, in seed order."""
+    return [measured(run[name]) for run in row["runs"][arm]]
+
+
+def origin(row: Row) -> str:
+    """`fresh` is computed on this machine, now or into its store. Empty if nothing ran."""
+    if row["verdict"] in ("not-run", "untestable"):
+        return ""
+    return "recorded" if row["recorded"] else "fresh"
+
+
+def scale_name(scale: str) -> str:
+    return {"desk": "desk scale", "paper": "full size"}.get(scale, scale)
+
+
+def provenance(row: Row) -> str:
+    return f"{scale_name(row['scale'])}, {origin(row)}"
+
+
+def variant(row: Row) -> str:
+    """`desk-beta20-fp32` as `β = 20, FP32`."""
+    parts = row["study"].split("-")[1:]
+    return ", ".join(part.replace("beta", "β = ").replace("fp", "FP") for part in parts)
