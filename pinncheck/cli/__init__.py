@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from pinncheck.cli import audit, bench, claims, remedy, train, verify
+from pinncheck.cli import audit, bench, claims, remedy, report, train, verify
 from pinncheck.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 for command in (verify.verify, claims.claims, train.train, remedy.remedy, audit.audit, bench.bench):
     app.command()(command)
+app.command()(report.report)
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from pinncheck.cli.options import Json, print_json
+from pinncheck.cli.report import Html, require_page, write_report
 
 
 def verify(
@@ -18,12 +19,15 @@ def verify(
     require_gpu: Annotated[
         bool, typer.Option("--require-gpu", help="Fail, not skip, gpu claims without CUDA.")
     ] = False,
+    html: Html = None,
     as_json: Json = False,
 ) -> None:
     """Test the claims. Exits 1 if a verdict is not the one in the ledger."""
     from pinncheck import suite
     from pinncheck.report.terminal import verdict_table
 
+    if html:
+        require_page(html)
     options = (
         [f"-n={workers}"] + ["--from-records"] * from_records + ["--require-gpu"] * require_gpu
     )
@@ -32,4 +36,6 @@ def verify(
         print_json({"claims": rows})
     else:
         print(verdict_table(rows, colour=sys.stdout.isatty()), end="")
+    if html:
+        write_report(html, rows, has_fast_tier=(marks, keywords) == ("fast", ""))
     raise typer.Exit(0 if passed else 1)
