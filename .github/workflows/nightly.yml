@@ -1,0 +1,43 @@
+# No pull request starts this, since it would run a stranger's code on your machine.
+name: nightly
+
+on:
+  schedule:
+    - cron: "17 1 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: nightly
+
+jobs:
+  gpu:
+    # Otherwise a fork with no such runner would queue a job every night.
+    if: github.event_name == 'workflow_dispatch' || vars.PINNCHECK_NIGHTLY == 'true'
+    runs-on: [self-hosted, linux, cuda]
+    timeout-minutes: 720
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Keep the store between nights
+        # Outside the workspace, which each checkout cleans.
+        env:
+          STORE: ${{ vars.PINNCHECK_CACHE }}
+        run: echo "PINNCHECK_CACHE=${STORE:-$HOME/.cache/pinncheck-nightly}" >> "$GITHUB_ENV"
+      - name: Train and judge at full size
+        # An hour short of the job's limit, so that the report is still written.
+        timeout-minutes: 660
+        run: ./run pytest -m gpu -n 4 --require-gpu --junitxml=junit.xml
+      - name: Write the report
+        if: ${{ !cancelled() }}
+        run: ./run pinncheck report --html report.html
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: nightly
+          path: |
+            report.html
+            junit.xml
