@@ -1,0 +1,29 @@
+"""Write docs/alignment.png from the committed records and fixtures/figures.json."""
+
+import io
+from dataclasses import replace
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from PIL import Image
+
+from pinncheck import suite
+from pinncheck.report.page import Results, inside, studies
+from pinncheck.report.page.drawing import styled
+
+if __name__ == "__main__":
+    _, rows = suite.verify("desk", "paper.convection.aligned", ["--from-records"])
+    beta = inside.recorded()["beta"]
+    # The hard case too, so that the picture is not only of the one that works.
+    seeds = studies.pairs(Results([], rows)).panels
+    exact, *predicted = inside.fields().panels[:3]
+    fields = [replace(exact, title=f"Exact, convection at β = {beta:g}"), *predicted]
+    with styled():
+        figure = Figure((10, 5.4), layout="constrained")
+        for row, panels in zip(figure.subfigures(2), (fields, seeds), strict=True):
+            for axes, panel in zip(row.subplots(1, len(panels)), panels, strict=True):
+                panel.on(axes)
+        figure.savefig(png := io.BytesIO(), dpi=110)
+    # A palette makes the file a third of the size.
+    picture = Image.open(png).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+    picture.save(Path(__file__).parent.parent / "docs" / "alignment.png", optimize=True)
