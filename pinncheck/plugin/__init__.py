@@ -36,6 +36,8 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", f"{name}: {meaning}")
     config.pluginmanager.register(Tiers(), "pinncheck-tiers")
     config.pluginmanager.register(Judge(config), "pinncheck-judge")
+    if config.option.prefer_store and config.option.from_records:
+        config.pluginmanager.import_plugin("pinncheck.plugin.own_runs")
     if config.option.remedy:
         config.pluginmanager.register(trial.Trial(config), "pinncheck-trial")
     if not hasattr(config, "workerinput"):

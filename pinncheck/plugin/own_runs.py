@@ -1,37 +1,47 @@
 """`--prefer-store`: judge what this machine has trained, and committed records for the rest."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import pytest
+
 from pinncheck.locations import cache
+from pinncheck.plugin.items import FROM_STORE
 
 if TYPE_CHECKING:
     from pinncheck.runs import Study
-    from pinncheck.runs.archive import Archive
     from pinncheck.testing import Runs
+    from pinncheck.training import RunRecord, RunSpec
 
 
-def stored_whole(study: "Study") -> "Runs | None":
-    """None unless the store has every run, so that no pair mixes two machines."""
+@pytest.fixture
+def runs(request: pytest.FixtureRequest) -> "Runs":
+    """Takes the place of the usual fixture, and trains nothing."""
     from pinncheck.runs import Store, machine_for
-    from pinncheck.testing import Runs
-
-    store, machine = Store(), machine_for(study.scale)
-    runs = Runs(study, {arm: [] for arm in study.arms})
-    for arm, records in runs.records.items():
-        for spec in study.specs(arm):
-            if not (record := store.record(spec, machine)):
-                return None
-            records.append(record)
-    return runs
-
-
-def remembering_archive() -> "Archive":
-    """The committed records, with their fingerprints kept in the cache if that can be written."""
     from pinncheck.runs.archive import Archive
 
-    folder = cache() / "fingerprints"
+    study, store, folder = request.param, Store(), cache() / "fingerprints"
+    if own := _whole(study, lambda spec: store.record(spec, machine_for(study.scale))):
+        request.node.stash[FROM_STORE] = True
+        return own
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-    return Archive(remembered_in=folder if os.access(folder, os.W_OK) else None)
+    archive = Archive(remembered_in=folder if os.access(folder, os.W_OK) else None)
+    return _whole(study, archive.record) or pytest.skip(
+        "Neither the store nor the committed records have all its runs."
+    )
+
+
+def _whole(study: "Study", find: "Callable[[RunSpec], RunRecord | None]") -> "Runs | None":
+    """Every run from one place or none, so that no pair mixes two machines."""
+    from pinncheck.testing import Runs
+
+    found = Runs(study, {arm: [] for arm in study.arms})
+    for arm, records in found.records.items():
+        for spec in study.specs(arm):
+            if not (record := find(spec)):
+                return None
+            records.append(record)
+    return found

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pinncheck.plugin.items import FROM_STORE, claim_of, study_of, tier_of
-from pinncheck.plugin.own_runs import remembering_archive, stored_whole
+from pinncheck.plugin.items import claim_of, study_of, tier_of
 
 if TYPE_CHECKING:
     from pinncheck.testing import Runs
@@ -38,11 +37,6 @@ def runs(request: pytest.FixtureRequest) -> "Runs":
     if study.scale == "paper" and not option.from_records:
         require_cuda(request.config)
     archive, store, records = Archive(), Store(), {}
-    if option.prefer_store:
-        if own := stored_whole(study):
-            request.node.stash[FROM_STORE] = True
-            return own
-        archive = remembering_archive()
     for spec in study.all_specs():
         if not option.from_records:
             records[spec] = store.run(spec, machine_for(study.scale)).record
