@@ -235,6 +235,16 @@ def test_cost_tells_recorded_remedies_from_the_users_and_adds_the_solver(written
     assert points[1][1][1:] == pytest.approx((0.15, 1.5))
 
 
+def test_the_reference_recipe_is_held_against_its_best_rival_even_if_it_loses():
+    errors = {"control": 0.9, "reference": 0.3, "causal": 0.02, "masks": None}
+    runs = {arm: [{"rl2": v, "train_seconds": 4, "device": "cpu"}] for arm, v in errors.items()}
+    row = {"id": "ours.reference.ranks_first", "study": "desk-wave", "scale": "desk", "runs": runs}
+    ours, _ = findings(Results([], [row | {"verdict": "not-reproduced", "recorded": True}]))
+    assert ours.points == [
+        "wave: 0.3 in 4 s, against 0.02 in 4 s for `causal` (desk scale, recorded)."
+    ]
+
+
 def test_diverged_and_exact_runs_can_be_drawn():
     panel = slopes("", {"control": [np.inf, 0.0], "treatment": [np.inf, np.nan]})
     assert "0 of 2 succeed" in texts_of(panel.data_url())
@@ -275,7 +285,8 @@ def test_the_errata_word_exactly_what_the_ledger_has_against_a_source(registry):
     listed = {each.id for verdict in ("refuted", "qualified") for each in errata(registry, verdict)}
     assert wording()["says"].keys() <= wording()["found"].keys() == listed
     limited = {id for each in wording()["desk_limits"] for id in each["claims"]}
-    assert limited <= {entry["id"] for entry in registry if "desk" in entry["marks"]}
+    desk = [(e["id"], study) for e in registry for study in e["verdicts"] if "desk" in study]
+    assert limited <= {name for id, study in desk for name in (id, f"{id}[{study}]")}
 
 
 def test_generated_docs_are_up_to_date(registry):

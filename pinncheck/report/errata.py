@@ -57,9 +57,10 @@ def _erratum(entry: Entry) -> Erratum:
     return Erratum(id, entry["source"], entry["kind"], says, found, remark)
 
 
-def desk_limit(id: str) -> str:
+def desk_limit(id: str, study: str) -> str:
     """Why our recorded desk study of a claim may say more about our settings than the source."""
-    return " ".join(each["limit"] for each in wording()["desk_limits"] if id in each["claims"])
+    names, limits = {id, f"{id}[{study}]"}, wording()["desk_limits"]
+    return " ".join(each["limit"] for each in limits if names & set(each["claims"]))
 
 
 SOURCES = {"paper": "The paper", "lesson": "The lesson", "ours": "Our own claims"}

@@ -32,7 +32,8 @@ def command(row: Row) -> str:
 
 def cards(results: Results) -> list[Card]:
     def shown(row: Row) -> Row:
-        limit = desk_limit(row["id"]) if (row["scale"], origin(row)) == ("desk", "recorded") else ""
+        ours = (row["scale"], origin(row)) == ("desk", "recorded")
+        limit = desk_limit(row["id"], row["study"]) if ours else ""
         # The cases of one test often measure the same.
         checks = list({tuple(check.values()): check for check in row["checks"]}.values())
         return row | {

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from pinncheck.analysis.solvers import classical
+from pinncheck.judging.statistics import THRESHOLD
 from pinncheck.problems import parse_problem
 from pinncheck.report.page.drawing import (
     BLUE,
@@ -37,7 +38,7 @@ KINDS = {
     "yours": (ORANGE, "D"),
     "classical": (INK, "*"),
 }
-MOST_PANELS, MOST_OWN = 9, 10
+MOST_PROBLEMS, MOST_OWN = 9, 10
 Points = list[tuple[str, Point]]
 """Each with its kind."""
 
@@ -71,52 +72,58 @@ def points_by_case(results: Results) -> dict[tuple[str, str], Points]:
     }
 
 
-def _draw(points: Points, axes: Axes) -> None:
-    places = np.array([(clipped(p.seconds, 1e7), clipped(p.rl2)) for _, p in points])
+def _marks(points: Points, places: Any, axes: Axes) -> None:
     for kind, (colour, marker) in KINDS.items():
-        if len(chosen := places[[each == kind for each, _ in points]]):
+        if len(chosen := np.array(places)[[each == kind for each, _ in points]]):
             size = 9 if marker == "*" else 4.5
             axes.plot(*chosen.T, marker, color=colour, markersize=size, label=kind)
+
+
+def _scatter(points: Points, axes: Axes) -> None:
+    # An arm whose every run crashed took no known time.
+    places = [(max(clipped(point.seconds, 1e7), 1e-4), clipped(point.rl2)) for _, point in points]
+    _marks(points, places, axes)
     logarithmic(axes, "x", "seconds")
     error_axis(axes)
-    # Most remedies crowd together, so their names stand in a column, in the order of their errors.
-    heights = np.linspace(0.02, 0.98, len(points))
-    for (kind, point), place, height in zip(points, places, heights, strict=True):
-        colour = KINDS[kind][0]
-        line: dict[str, Any] = {"arrowstyle": "-", "color": colour, "alpha": 0.3, "lw": 0.6}
-        axes.annotate(
-            plain(point.name, 18),
-            place,
-            (1.12, height),
-            textcoords="axes fraction",
-            arrowprops=line | {"relpos": (0, 0.5), "patchA": None},
-            color=colour if kind == "yours" else INK,
-            fontsize=8,
-            va="center",
-        )
-    legend(axes, 2, across=0.75)
+    # The others crowd together, and the ranking names them.
+    for (kind, point), place in zip(points, places, strict=True):
+        if kind == "classical":
+            axes.annotate(point.name, place, (7, 0), textcoords="offset points", va="center")
+        elif point.name == "reference":
+            axes.annotate(point.name, place, (-6, -3), textcoords="offset points", ha="right")
+    legend(axes)
+
+
+def _ranking(points: Points, axes: Axes) -> None:
+    ranks = range(len(points))
+    _marks(points, [(clipped(p.rl2), rank) for rank, (_, p) in enumerate(points)], axes)
+    axes.axvline(THRESHOLD, color=GREY, linestyle=":", linewidth=1)
+    logarithmic(axes, "x", "relative error", ticks=4)
+    axes.set_yticks(ranks, [plain(point.name, 18) for _, point in points], fontsize=8)
+    axes.set_ylim(len(points) - 0.5, -0.5)
+    axes.grid(axis="y", color="0.92")
+    seconds = axes.secondary_yaxis("right")
+    seconds.set_yticks(ranks, [f"{float(f'{p.seconds:.2g}'):g} s" for _, p in points], fontsize=8)
 
 
 def error_against_cost(results: Results) -> Figure:
-    cases = points_by_case(results)
-    panels = [
-        Panel(
-            f"{problem}\n{scale_name(scale)}",
-            "; ".join(f"{p.name}: {p.rl2:.2g} in {p.seconds:.2g} s" for _, p in points),
-            partial(_draw, points),
-            max(3.4, 1.9 + 0.135 * len(points)),
-        )
-        for (scale, problem), points in list(cases.items())[:MOST_PANELS]
-    ]
+    scatters, rankings = [], []
+    for (scale, problem), points in list(points_by_case(results).items())[:MOST_PROBLEMS]:
+        title, (_, best) = f"{problem}\n{scale_name(scale)}", points[0]
+        alt = f"{len(points)} methods, of which the most accurate is {best.name}."
+        scatters.append(Panel(title, alt, partial(_scatter, points), 3.4))
+        if arms := [each for each in points if each[0] != "classical"]:
+            alt = "; ".join(f"{p.name}: {p.rl2:.2g} in {p.seconds:.3g} s" for _, p in points)
+            rankings.append(Panel(title, alt, partial(_ranking, arms), 1.2 + 0.16 * len(arms)))
     caption = (
-        "Median error and wall time, without compiling. Each built-in remedy but the reference "
-        "recipe has one untuned setting, and "
-        "all have the same budget of evaluations, though a study of yours may have "
-        "another. Recorded times come from another machine, at times a busy one, so read only "
-        "their order of magnitude. The classical solver is a spectral or Runge–Kutta method."
+        "Median error against wall time without compiling, and then the same remedies by name. All "
+        "the built-in ones have the same budget of evaluations, and only the reference recipe was "
+        "tuned. Recorded times come from another machine, at times a busy one, so read only their "
+        "order of magnitude. The classical solver is a spectral or Runge–Kutta method."
     )
     if any(not trial.recorded for trial in results.trials):
         caption += (
-            f" At most {MOST_PANELS} problems are drawn, each with your newest {MOST_OWN} arms."
+            " A study of yours may have another budget. "
+            f"At most {MOST_PROBLEMS} problems are drawn, each with your newest {MOST_OWN} arms."
         )
-    return Figure("cost", "Error against cost", caption, panels)
+    return Figure("cost", "Error against cost", caption, scatters + rankings)

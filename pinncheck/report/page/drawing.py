@@ -107,7 +107,7 @@ def _power(value: float, _: object) -> str:
     return f"{value:g}" if -2 <= exponent <= 3 else f"10{str(exponent).translate(_SUPERSCRIPTS)}"
 
 
-def logarithmic(axes: Axes, name: str, label: str) -> None:
+def logarithmic(axes: Axes, name: str, label: str, ticks: int = 7) -> None:
     """Label axis `x` or `y` in powers of ten, without mathtext. Call it after drawing."""
     axes.set(**{f"{name}scale": "log", f"{name}label": label})
     low, high = np.log10(getattr(axes, f"get_{name}lim")())
@@ -115,7 +115,7 @@ def logarithmic(axes: Axes, name: str, label: str) -> None:
         # Wide enough for two labels.
         axes.set(**{f"{name}lim": (10 ** np.floor(low), 10 ** max(high, np.floor(low) + 1.1))})
     axis = getattr(axes, f"{name}axis")
-    axis.set_major_locator(LogLocator(numticks=7))
+    axis.set_major_locator(LogLocator(numticks=ticks))
     axis.set_major_formatter(FuncFormatter(_power))
     axis.set_minor_locator(NullLocator())
 
@@ -125,10 +125,10 @@ def error_axis(axes: Axes, threshold: float = THRESHOLD) -> None:
     logarithmic(axes, "y", "relative error")
 
 
-def legend(axes: Axes, columns: int = 2, across: float = 0.42) -> None:
+def legend(axes: Axes, columns: int = 2) -> None:
     """Below the axis and its labels, where it hides nothing."""
     below = axes.transAxes + ScaledTranslation(0, -0.42, axes.figure.dpi_scale_trans)
-    axes.legend(loc="upper center", bbox_to_anchor=(across, 0), bbox_transform=below, ncols=columns)
+    axes.legend(loc="upper center", bbox_to_anchor=(0.42, 0), bbox_transform=below, ncols=columns)
 
 
 def seeds_at(axes: Axes, place: float, errors: Sequence[float], **style: Any) -> None:

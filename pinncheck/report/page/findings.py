@@ -106,7 +106,7 @@ def _alignment(results: Results) -> Finding | None:
         "Alignment",
         "figure-pairs",
         "The paper's main result is that alignment rescues a state-space model on convection. "
-        "Here it takes the seeds that succeed:",
+        "Here, with alignment, the count of seeds that succeed goes:",
         results.studies("paper.convection.aligned"),
         lambda row: f"{_moved(row, 'unaligned', 'aligned')}, so {row['verdict']}",
     )
@@ -116,8 +116,8 @@ def _derivative(results: Results) -> Finding | None:
     return _by_study(
         "The derivative",
         "ours.alignment.derivative",
-        "PINNMamba's code differentiates the sum of a window's outputs. Each output's own "
-        "derivative takes the seeds that succeed:",
+        "PINNMamba's code differentiates the sum of a window's outputs. With each output's own "
+        "derivative instead, the count of seeds that succeed goes:",
         results.studies("ours.alignment.derivative"),
         lambda row: (
             f"{_moved(row, 'summed unaligned', 'true unaligned')} without alignment, and "
@@ -128,9 +128,12 @@ def _derivative(results: Results) -> Finding | None:
 
 def _reference(results: Results) -> Finding | None:
     def clause(row: Row) -> str:
-        medians = {arm: median(values(row, arm)) for arm in row["runs"]}
-        ours, rival = medians.pop("reference"), min(medians, key=medians.__getitem__)
-        return f"{ours:.2g} against {medians[rival]:.2g} for `{rival}`"
+        def cost(arm: str) -> str:
+            error, seconds = (median(values(row, arm, name)) for name in ("rl2", "train_seconds"))
+            return f"{error:.2g} in {seconds:.0f} s"
+
+        rival = min(row["runs"].keys() - {"reference"}, key=lambda a: (median(values(row, a)), a))
+        return f"{cost('reference')}, against {cost(rival)} for `{rival}`"
 
     return _by_study(
         "Our recipe",
