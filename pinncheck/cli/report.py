@@ -26,7 +26,9 @@ def report(html: Annotated[Path, _HTML], as_json: Json = False) -> None:
         print_json(summary)
     else:
         print(*summary["findings"], sep="\n\n")
-    raise typer.Exit(int(not all(row["expected"] for row in summary["claims"])))
+    if failed := {row["id"] for row in summary["claims"] if not row["expected"]}:
+        print(f"Not as the ledger expects: {', '.join(sorted(failed))}", file=sys.stderr)
+    raise typer.Exit(int(bool(failed)))
 
 
 def require_page(path: Path) -> None:
