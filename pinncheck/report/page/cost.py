@@ -117,9 +117,10 @@ def error_against_cost(results: Results) -> Figure:
             rankings.append(Panel(title, alt, partial(_ranking, arms), 1.2 + 0.16 * len(arms)))
     caption = (
         "Median error against wall time without compiling, and then the same remedies by name. All "
-        "the built-in ones have the same budget of evaluations, and only the reference recipe was "
-        "tuned. Recorded times come from another machine, at times a busy one, so read only their "
-        "order of magnitude. The classical solver is a spectral or Runge–Kutta method."
+        "the built-in ones have the same budget of evaluations. The reference recipe was chosen in "
+        "pilots, and the others were not tuned. Recorded times come from another machine, at times "
+        "a busy one, so read only their order of magnitude. The classical solver is a spectral or "
+        "Runge–Kutta method."
     )
     if any(not trial.recorded for trial in results.trials):
         caption += (
