@@ -1,10 +1,8 @@
 """Everything that a claim, or a test of a remedy, is written with."""
 
-import csv
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -24,7 +22,7 @@ from pinncheck.judging.expectations import (
     within_factor,
 )
 from pinncheck.judging.registry import Claim, Kind
-from pinncheck.locations import bundled
+from pinncheck.judging.tables import table
 
 if TYPE_CHECKING:
     from pinncheck.runs import Study
@@ -100,18 +98,6 @@ class Runs:
             return {n: getattr(record, n) for n in names} | {"device": record.environment["device"]}
 
         return strict_json({arm: [*map(brief, runs)] for arm, runs in self.records.items()})
-
-
-def table(name: str, **where: str) -> list[SimpleNamespace]:
-    """The matching rows of a published table, as text, so that a figure keeps its digits."""
-    with (bundled("fixtures") / "tables" / f"{name}.csv").open(
-        encoding="utf-8", newline=""
-    ) as file:
-        found = [row for row in csv.DictReader(file) if all(row[k] == v for k, v in where.items())]
-    if not found:
-        # A loop over no rows would check nothing, and pass.
-        raise LookupError(f"{name} has no row with {where}.")
-    return [SimpleNamespace(**row) for row in found]
 
 
 def rows(name: str, **where: str) -> pytest.MarkDecorator:

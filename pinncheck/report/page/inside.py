@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from pinncheck.analysis.bounds import theorem1
 from pinncheck.analysis.candidates import slow_wave
 from pinncheck.analysis.stopping import probe, stopping_floor
+from pinncheck.judging.tables import table
 from pinncheck.locations import bundled
 from pinncheck.problems import Convection
 from pinncheck.remedies import causal
@@ -26,7 +27,6 @@ from pinncheck.report.page.drawing import (
     legend,
     logarithmic,
 )
-from pinncheck.testing import table
 
 RECORDED = "desk scale, recorded"
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
+from pinncheck.judging.tables import table
 from pinncheck.report.page.drawing import (
     BLUE,
     GREEN,
@@ -24,7 +25,6 @@ from pinncheck.report.page.drawing import (
     summary,
 )
 from pinncheck.report.page.results import Results, Row, provenance, scale_name, values, variant
-from pinncheck.testing import table
 
 MODELS = {"mlp": "MLP", "ssm_noalign": "SSM", "ssm_align": "aligned SSM"}
 PRECISIONS = ("fp32", "fp64")
