@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from pinncheck.cli import audit, bench, claims, remedy, store, train, verify
+from pinncheck.cli import audit, bench, claims, remedy, report, store, train, verify
 from pinncheck.errors import InputError
 
 app = typer.Typer(
@@ -16,7 +16,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (verify.verify, claims.claims, train.train, remedy.remedy, audit.audit, bench.bench):
+COMMANDS = verify.verify, claims.claims, train.train, remedy.remedy, audit.audit, report.report
+for command in (*COMMANDS, bench.bench):
     app.command()(command)
 app.add_typer(store.store, name="store")
 INTERRUPTED = 130

@@ -22,6 +22,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("pinncheck").addoption
     add("--require-gpu", action="store_true", help="fail, not skip, gpu claims without CUDA")
     add("--from-records", action="store_true", help="judge committed records and train nothing")
+    add("--prefer-store", action="store_true", help="with --from-records: your own runs come first")
     add("--save-records", action="store_true", help="copy the runs judged into fixtures/records")
     add("--no-verdict-table", action="store_true", help="leave out the closing table")
     add("--verdicts-json", metavar="FILE", help="write the verdicts as JSON")
@@ -37,6 +38,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(training.Training(config), "pinncheck-training")
     config.pluginmanager.register(Tiers(), "pinncheck-tiers")
     config.pluginmanager.register(Judge(config), "pinncheck-judge")
+    if config.option.prefer_store and config.option.from_records:
+        config.pluginmanager.import_plugin("pinncheck.plugin.own_runs")
     if config.option.remedy:
         config.pluginmanager.register(trial.Trial(config), "pinncheck-trial")
     if not hasattr(config, "workerinput"):
