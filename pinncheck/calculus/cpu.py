@@ -45,7 +45,7 @@ def _outruns_mkl() -> bool:
 
     Not found by timing, since a run must round the same way whenever it resumes.
     """
-    found = getattr(torch.cpu, "get_capabilities", dict)()
+    found: Any = getattr(torch.cpu, "get_capabilities", dict)()
     wide = found.get("avx512_vp2intersect") and torch.backends.cpu.get_cpu_capability() == "AVX512"
     return bool(wide and "AMD" in found.get("cpu_name", ""))
 
