@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from conflictfree.grad_operator import ConFIG_update_double
+from conflictfree.grad_operator import ConFIG_update_double  # pip install ".[examples]"
 
 from pinncheck import Remedy
 

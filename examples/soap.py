@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-import pytorch_optimizer
+import pytorch_optimizer  # pip install ".[examples]"
 
 from pinncheck import Remedy
 from pinncheck.training import Adam

@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).parent.parent
-COPIED = ("pinncheck", "claims", "tests", "fixtures")
+COPIED = ("pinncheck", "claims", "tests", "fixtures", "docs")
 
 
 def first_failure(tests: list[str], fault: dict[str, str] | None = None) -> str | None:

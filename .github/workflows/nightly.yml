@@ -29,8 +29,7 @@ jobs:
         run: echo "PINNCHECK_CACHE=${STORE:-$HOME/.cache/pinncheck-nightly}" >> "$GITHUB_ENV"
       - name: Train and judge at full size
         # An hour short of the job's limit, so that the report is still written.
-        timeout-minutes: 660
-        run: ./run pytest -m gpu -n 4 --require-gpu --junitxml=junit.xml
+        run: ./run pytest -m gpu -n 4 --require-gpu --time-limit 39600 --junitxml=junit.xml
       - name: Write the report
         if: ${{ !cancelled() }}
         run: ./run pinncheck report --html report.html

@@ -1,13 +1,10 @@
 """`--prefer-store`: judge what this machine has trained, and committed records for the rest."""
 
-import os
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import pytest
 
-from pinncheck.locations import cache
 from pinncheck.plugin.items import FROM_STORE
 
 if TYPE_CHECKING:
@@ -22,14 +19,11 @@ def runs(request: pytest.FixtureRequest) -> "Runs":
     from pinncheck.runs import Store, machine_for
     from pinncheck.runs.archive import Archive
 
-    study, store, folder = request.param, Store(), cache() / "fingerprints"
+    study, store = request.param, Store()
     if own := _whole(study, lambda spec: store.record(spec, machine_for(study.scale))):
         request.node.stash[FROM_STORE] = True
         return own
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    archive = Archive(remembered_in=folder if os.access(folder, os.W_OK) else None)
-    return _whole(study, archive.record) or pytest.skip(
+    return _whole(study, Archive().record) or pytest.skip(
         "Neither the store nor the committed records have all its runs."
     )
 

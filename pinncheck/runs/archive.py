@@ -8,8 +8,8 @@ from math import isclose
 from pathlib import Path
 from typing import Any
 
-from pinncheck.files import write_atomically
-from pinncheck.locations import bundled
+from pinncheck import locations
+from pinncheck.files import CannotWrite, write_atomically
 from pinncheck.runs.keys import digest, work_key
 from pinncheck.training import (
     LBFGS,
@@ -28,6 +28,7 @@ TOLERANCE = 1e-4
 """Processors may round an FP32 draw differently, by 6e-8, and a few steps magnify that."""
 
 
+_THIS_CODE = digest(Path(__file__).read_text("utf-8"))
 _SHORT: dict[type, dict[str, Any]] = {
     Adam: {"steps": 3},
     LBFGS: {"calls": 2, "iterations": 2},
@@ -74,12 +75,24 @@ def _fingerprint(small: RunSpec) -> dict[str, float]:
     return {"rl2": record.rl2, "loss": record.loss, **record.terms}
 
 
+def _remembered(spec: RunSpec) -> dict[str, float]:
+    """Fingerprints take a while, so the cache keeps them until the code changes."""
+    name = digest([work_key(replace(spec, seed=0)), Machine().environment(), _THIS_CODE])
+    path = locations.cache() / "fingerprints" / f"{name[:32]}.json"
+    with suppress(OSError, ValueError):
+        return json.loads(path.read_bytes())
+    found = fingerprint(spec)
+    with suppress(OSError, CannotWrite):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, json.dumps(found).encode())
+    return found
+
+
 class Archive:
     """One JSON file for each run: its record, and the fingerprint of the code that made it."""
 
-    def __init__(self, folder: Path | None = None, *, remembered_in: Path | None = None) -> None:
-        """Fingerprints take a while, so they can be remembered until the code changes."""
-        self.folder, self.remembered_in = folder or bundled("fixtures") / "records", remembered_in
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or locations.bundled("fixtures") / "records"
 
     def path(self, spec: RunSpec) -> Path:
         spec = spec.resolved()
@@ -101,18 +114,8 @@ class Archive:
         if not path.is_file():
             return None
         values = json.loads(path.read_bytes())
-        then, now = values.pop("fingerprint"), self._fingerprint(spec)
+        then, now = values.pop("fingerprint"), _remembered(spec)
         same = then.keys() == now.keys() and all(
             isclose(then[name], now[name], rel_tol=TOLERANCE, abs_tol=1e-20) for name in now
         )
         return RunRecord.from_json(values) if same else None
-
-    def _fingerprint(self, spec: RunSpec) -> dict[str, float]:
-        if not self.remembered_in:
-            return fingerprint(spec)
-        path = self.remembered_in / f"{work_key(replace(spec, seed=0))}.json"
-        with suppress(OSError, ValueError):
-            return json.loads(path.read_bytes())
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, json.dumps(fingerprint(spec)).encode())
-        return fingerprint(spec)

@@ -54,7 +54,7 @@ def confounds(control: list[Result], treatment: list[Result]) -> list[str]:
 class _Trial:
     def __init__(self, design: Design, store: Store, trainer: Trainer, rank: bool) -> None:
         self.design, self.store, self.trainer, self.rank = design, store, trainer, rank
-        self.archive = Archive(remembered_in=store.folder.parent / "fingerprints")
+        self.archive = Archive()
         self.results: dict[str, Result] = {}
 
     def result(self) -> dict[str, Any]:
