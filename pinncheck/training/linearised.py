@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -31,6 +32,13 @@ class Linearised:
     def __init__(self, objective: Objective) -> None:
         self.objective, self.version = objective, -1
         self.shapes: list[torch.Size] = []
+        self.counts = list(map(len, objective.points.values()))
+
+    @classmethod
+    def of(cls, objective: Objective) -> Self:
+        """One for all of a run's stages, since tracing takes as long as a stage does."""
+        objective.linearised = objective.linearised or cls(objective)
+        return objective.linearised
 
     def residuals(self, theta: Tensor) -> Tensor:
         self._follow()
@@ -66,7 +74,7 @@ class Linearised:
                 f"most {LARGEST_JACOBIAN:,} entries. This one has {entries:,}."
             )
         # Points that keep changing in number are not worth compiling for.
-        compile, self.shapes = objective.compiled and not self.shapes, shapes
+        compile, self.shapes = objective.compiled and list(map(len, points)) == self.counts, shapes
         inputs = [objective.theta, *self.data]
         with objective.compiling():
             self._residuals, self._jacobian = self._weighted, partial(self._rows, _mapped)

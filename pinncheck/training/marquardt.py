@@ -46,7 +46,7 @@ class LevenbergMarquardt(Optimizer):
         if not state:
             state.update(steps=0, damping=1e-2, moves=-1, first_moves=objective.moves)
             state.update(lowest=inf, best=objective.theta.clone(), mark=inf, marked=0)
-        model, theta = Linearised(objective), objective.theta
+        model, theta = Linearised.of(objective), objective.theta
         while state["steps"] < self.steps:
             r, J = model.residuals(theta), model.jacobian()
             loss, gradient = float(r @ r), 2 * r @ J

@@ -69,6 +69,8 @@ class Objective:
         self.compiled = compile
         self.compile_seconds = 0.0
         self.latest: Evaluation | None = None
+        self.linearised: Any = None
+        """The same loss with its Jacobian, once an optimizer has asked for that."""
         self._chunking: Chunking | None = None
         self._kernel: Kernel | None = None
         self._chunk_weights: list[tuple[Tensor, ...]] = []
