@@ -58,8 +58,13 @@ def train(
     if predictions:
         write_predictions(predictions, run.field, spec)
     record = run.record
+    solver = None
+    if recipe.strip().lower() == "reference":
+        from pinncheck.analysis.solvers import classical
+
+        solver = classical(spec.problem, spec.evaluation_grid)
     if as_json:
-        print_json(record.to_json() | {"cached": cached})
+        print_json(record.to_json() | {"cached": cached, "classical": solver})
     else:
         speed = f"compiling {record.compile_seconds:.1f} s" if record.compiled else "uncompiled"
         print(f"{title(spec)}, {size} scale{' (from the store)' if cached else ''}")
@@ -68,4 +73,6 @@ def train(
             f"{record.parameters:,} parameters, {record.evaluations:,} evaluations, "
             f"training {record.train_seconds:.1f} s, {speed}"
         )
+        if solver:
+            print(f"A classical solver: rL2 {solver['rl2']:.2g} in {solver['seconds']:.2g} s")
     raise typer.Exit(1 if record.stop is Stop.DIVERGED else 0)

@@ -1,7 +1,6 @@
 """The only training loop."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from math import ceil, inf
@@ -12,17 +11,16 @@ from torch import Tensor
 from pinncheck.errors import InputError
 from pinncheck.streams import Streams, global_generators_kept
 from pinncheck.training.checkpoint import Checkpoint
+from pinncheck.training.hooks import Hooks
 from pinncheck.training.loss import Loss
 from pinncheck.training.machine import Machine
 from pinncheck.training.objective import BudgetSpent, Evaluation, Objective
 from pinncheck.training.optimizers import Adam, Outcome
 from pinncheck.training.record import RunRecord, Stop
-from pinncheck.training.remedy import Remedy
 from pinncheck.training.scoring import history_entry, require_reference, score
 from pinncheck.training.spec import RunSpec, describe
 from pinncheck.training.stages import Solution, initial_rows, plan, stage_points
 from pinncheck.training.step import Step
-from pinncheck.usercode import place_of
 
 Progress = Callable[[int, int, float], None]
 """Called after each step with the steps done, the steps planned and the loss."""
@@ -88,9 +86,7 @@ class _Training:
         self.spec, self.machine, self.stages = spec, machine, plan(spec)
         self.objective = Objective(loss, compile=machine.compile)
         self.state = _State(self.objective.theta.clone())
-        self.adaptive = any(remedy.has("points", "weights") for remedy in spec.remedies)
-        self.hooked = [r for r in spec.remedies if r.has("points", "weights", "gradient")]
-        self.views: list[tuple[Remedy, Step]] = []
+        self.hooks = Hooks(spec.remedies, self.objective)
 
     @property
     def field(self) -> Solution:
@@ -158,11 +154,11 @@ class _Training:
         objective, state = self.objective, self.state
         optimizer = self.spec.optimizers[state.optimizer]
         outcomes: Iterator[Outcome | None] = (
-            optimizer.run(objective, state.memory, self.bend, self.optimizer_of_remedy())
+            optimizer.run(objective, state.memory, self.hooks.gradient, self.hooks.optimizer())
             if isinstance(optimizer, Adam)
             else optimizer.run(objective, state.memory)
         )
-        while state.call < optimizer.length and (self.adaptive or state.stalled_at is None):
+        while state.call < optimizer.length and (self.hooks.adaptive or state.stalled_at is None):
             if not state.within_call:
                 self.adapt()
             if state.stalled_at == objective.version:
@@ -180,54 +176,23 @@ class _Training:
         state = self.state
         state.index, state.done = state.index + 1, state.done + 1
         state.stalled_at = self.objective.version if outcome.stalled else None
-        stalled = outcome.stalled and not self.adaptive
+        stalled = outcome.stalled and not self.hooks.adaptive
         stop = Stop.CONVERGED if outcome.converged else Stop.STALLED if stalled else Stop.FINISHED
         state.stop = stop.value
         if outcome.rule:
             state.rules.append(outcome.rule.value)
 
     def adapt(self) -> None:
-        objective, state = self.objective, self.state
-        stage, self.views = self.stages[state.stage], []
-        if objective.loss.foreign:
-            (Streams(self.spec.seed) / state.done).seed_globally()
-        for remedy in self.hooked:
-            name = type(remedy).__name__
-            streams = Streams(self.spec.seed) / name / state.stage / state.index
-            own = state.remedies.setdefault(name, {})
-            self.views.append((remedy, Step(state.index, stage, objective, streams, own)))
-        # All points move first, since weights belong to points.
-        for remedy, step in self.views:
-            if (points := remedy.points(step)) is not None:
-                with _answer_of(remedy.points, points):
-                    if "initial" in points and points["initial"].shape[1:] == (2,):
-                        rows = initial_rows(points["initial"], stage, self.field)
-                        points = points | {"initial": rows}
-                    objective.move(points)
-        for remedy, step in self.views:
-            if (weights := remedy.weights(step)) is not None:
-                with _answer_of(remedy.weights, weights):
-                    objective.reweigh(type(remedy).__name__, weights)
+        state, streams = self.state, Streams(self.spec.seed)
+        stage = self.stages[state.stage]
+        if self.objective.loss.foreign:
+            (streams / state.done).seed_globally()
 
-    def bend(self, gradient: Tensor) -> Tensor:
-        for remedy, step in self.views:
-            bent = remedy.gradient(step, gradient)
-            if not (
-                isinstance(bent, Tensor)
-                and (bent.shape, bent.dtype) == (gradient.shape, gradient.dtype)
-            ):
-                raise InputError(
-                    f"{place_of(remedy.gradient)}: return a tensor like the gradient, of shape "
-                    f"{tuple(gradient.shape)} and {gradient.dtype}."
-                )
-            gradient = bent
-        return gradient
+        def step_for(name: str) -> Step:
+            own, memory = streams / name / state.stage / state.index, state.remedies
+            return Step(state.index, stage, self.objective, own, memory.setdefault(name, {}))
 
-    def optimizer_of_remedy(self) -> Any:
-        for remedy in self.spec.remedies:
-            if remedy.has("optimizer"):
-                return remedy.optimizer(self.objective.loss.split(self.objective.theta))
-        return None
+        self.hooks.before_step(step_for, lambda where: initial_rows(where, stage, self.field))
 
     def note(self, evaluation: Evaluation) -> None:
         times = self.objective.points["interior"][..., 1]
@@ -256,14 +221,3 @@ class _Training:
             train_seconds=state.seconds,
             compile_seconds=objective.compile_seconds,
         )
-
-
-@contextmanager
-def _answer_of(hook: Callable[..., Any], answer: Any) -> Iterator[None]:
-    """Name the hook whose answer is refused."""
-    try:
-        if not isinstance(answer, dict):
-            raise InputError(f"Return a dict by name, or None, not a {type(answer).__name__}.")
-        yield
-    except InputError as error:
-        raise InputError(f"{place_of(hook) or hook.__qualname__}: {error}") from error

@@ -1,0 +1,66 @@
+"""Calling the remedies' hooks while a run trains, and refusing wrong answers."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pinncheck.errors import InputError
+from pinncheck.training.objective import Objective
+from pinncheck.training.remedy import Remedy
+from pinncheck.training.step import Step
+from pinncheck.usercode import place_of
+
+
+class Hooks:
+    def __init__(self, remedies: tuple[Remedy, ...], objective: Objective) -> None:
+        self.remedies, self.objective = remedies, objective
+        self.adaptive = any(remedy.has("points", "weights") for remedy in remedies)
+        """Whether the loss may change between steps."""
+        self._stepwise = [r for r in remedies if r.has("points", "weights", "gradient")]
+        self._views: list[tuple[Remedy, Step]] = []
+
+    def before_step(
+        self, step_for: Callable[[str], Step], with_values: Callable[[Tensor], Tensor]
+    ) -> None:
+        """`step_for` gives the named remedy's view, and `with_values` completes initial points."""
+        self._views = [(remedy, step_for(type(remedy).__name__)) for remedy in self._stepwise]
+        # All points move first, since weights belong to points.
+        for remedy, step in self._views:
+            if (points := remedy.points(step)) is not None:
+                with _answer_of(remedy.points, points):
+                    if getattr(points.get("initial"), "shape", ())[1:] == (2,):
+                        points = points | {"initial": with_values(points["initial"])}
+                    self.objective.move(points)
+        for remedy, step in self._views:
+            if (weights := remedy.weights(step)) is not None:
+                with _answer_of(remedy.weights, weights):
+                    self.objective.reweigh(type(remedy).__name__, weights)
+
+    def gradient(self, gradient: Tensor) -> Tensor:
+        layout = gradient.shape, gradient.dtype
+        for remedy, step in self._views:
+            gradient = remedy.gradient(step, gradient)
+            if not isinstance(gradient, Tensor) or (gradient.shape, gradient.dtype) != layout:
+                raise InputError(
+                    f"{place_of(remedy.gradient)}: return a tensor like the gradient, of shape "
+                    f"{tuple(layout[0])} and {layout[1]}."
+                )
+        return gradient
+
+    def optimizer(self) -> torch.optim.Optimizer | None:
+        views = self.objective.loss.split(self.objective.theta)
+        return next(filter(None, (remedy.optimizer(views) for remedy in self.remedies)), None)
+
+
+@contextmanager
+def _answer_of(hook: Callable[..., Any], answer: Any) -> Iterator[None]:
+    """Name the hook whose answer is refused."""
+    try:
+        if not isinstance(answer, dict):
+            raise InputError(f"Return a dict by name, or None, not a {type(answer).__name__}.")
+        yield
+    except InputError as error:
+        raise InputError(f"{place_of(hook) or hook.__qualname__}: {error}") from error
