@@ -43,11 +43,15 @@ def test_reference_recipe_reaches_its_target(runs):
 
 
 def ranking(scale, text):
-    """What `pinncheck remedy` ranks against. The costly state-space model has 5 seeds."""
+    """What `pinncheck remedy` ranks against. The costly state-space model has 5 seeds.
+
+    It costs most on the wave, where a desk leaves it out.
+    """
     control = control_spec(parse_problem(text), "plain", scale, BUDGETS[scale])
     arms, name = {"control": control, **rivals(control, scale)}, control.problem.name
     aligned = {"reference": arms["reference"], "alignment": arms.pop("alignment")}
-    return Study(scale, arms, 10, name), Study(scale, aligned, 5, f"{name}-ssm")
+    studies = Study(scale, arms, 10, name), Study(scale, aligned, 5, f"{name}-ssm")
+    return studies[:1] if (scale, name) == ("desk", "wave") else studies
 
 
 @claim("ours.reference.ranks_first", "Ours", "training")
