@@ -11,6 +11,7 @@ from pinncheck.training import Machine
 def pinncheck(monkeypatch, capfd, tmp_path, empty_store):
     """Runs a command in an empty folder, and returns its status, output and errors."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "200")
     monkeypatch.setattr(runs, "machine_for", lambda scale: Machine(compile=False))
 
     def run(*arguments):

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import signal
 import sys
 import time
 from multiprocessing import get_context
@@ -43,6 +44,8 @@ def wait_until(condition, seconds=120):
 
 def _command(folder, arguments, spec, doomed, largest_file):
     os.setsid()
+    # As in a terminal. A shell starts background jobs with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ["PINNCHECK_CACHE"], sys.argv = str(folder), ["pinncheck", *arguments]
     for number, name in enumerate(["output", "errors"], start=1):
         os.dup2(os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_APPEND), number)
