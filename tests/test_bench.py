@@ -82,8 +82,7 @@ def test_a_peers_study_takes_our_steps_and_gets_our_errors():
 @pytest.mark.parametrize(
     ("ratio", "peak", "met"), [(5, 2e9, True), (4.9, 2e9, False), (5, 2.1e9, False)]
 )
-def test_a_row_meets_its_target_only_in_full(pinncheck, monkeypatch, ratio, peak, met, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "200")
+def test_a_row_meets_its_target_only_in_full(pinncheck, monkeypatch, ratio, peak, met):
     found = measuring._against_peers({"ours": [1], "usual": [9], "deepxde": [ratio]})
     monkeypatch.setattr(table, "compare", lambda *_: found | {"peak_bytes": {"ours": peak}})
     (row,) = json.loads(pinncheck("bench", "--row", "SSM", "--json")[1])["rows"]
