@@ -14,7 +14,7 @@ from external import external_file
 from scipy.io import savemat
 
 import pinncheck
-from pinncheck.auditing import formats
+from pinncheck.auditing.reading import entries
 from pinncheck.cli import main
 from pinncheck.errors import InputError
 from pinncheck.problems import Convection, Problem, parse_problem
@@ -157,9 +157,9 @@ def test_too_many_points_are_refused_on_the_header_alone():
 
 @pytest.mark.parametrize("name", ["plain.csv", "comsol.txt", "backwards.mat", "rows.npy"])
 def test_the_limit_counts_points_in_every_format(name, monkeypatch):
-    monkeypatch.setattr(formats, "MOST_POINTS", U.size)
+    monkeypatch.setattr(entries, "MOST_POINTS", U.size)
     pinncheck.read_samples(saved(name, FORMS[name]))
-    monkeypatch.setattr(formats, "MOST_POINTS", U.size - 1)
+    monkeypatch.setattr(entries, "MOST_POINTS", U.size - 1)
     with pytest.raises(InputError, match="more than"):
         pinncheck.read_samples(name)
 

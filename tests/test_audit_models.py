@@ -12,7 +12,7 @@ from torch import nn
 
 import pinncheck
 from pinncheck.analysis.candidates import exact, frozen, spurious, zero
-from pinncheck.auditing import model_probes
+from pinncheck.auditing.probes import of_models
 from pinncheck.calculus import field_of
 from pinncheck.errors import InputError
 from pinncheck.models import MLP
@@ -358,7 +358,7 @@ def test_a_failed_probe_is_a_note_and_hides_no_other(monkeypatch):
     def stochastic(*arguments):
         raise RuntimeError("out of memory")
 
-    monkeypatch.setattr(model_probes, "stochastic", stochastic)
+    monkeypatch.setattr(of_models, "stochastic", stochastic)
     result = pinncheck.audit(frozen(CONVECTION), CONVECTION)
     assert result.has("wrong-coefficient")
     assert "out of memory" in result.notes[0]

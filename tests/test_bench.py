@@ -11,7 +11,7 @@ from pinncheck.bench import compare, measuring, sides, table
 from pinncheck.bench.usual import UsualStyle
 from pinncheck.models import MLP
 from pinncheck.problems import Convection, Reaction, Wave
-from pinncheck.report.bench import comparison
+from pinncheck.report.terminal.bench import comparison
 from pinncheck.training import LBFGS, Adam, Grid, LossWeights
 
 

@@ -13,7 +13,7 @@ from pinncheck.problems import PROBLEMS, Burgers, Convection, Wave
 from pinncheck.recipes import recipe_spec
 from pinncheck.remedies import Causal, Curriculum, GradientBalance, Periodic
 from pinncheck.training import Inverse, LevenbergMarquardt, Machine, Scatter, Stop
-from pinncheck.training.linearised import Linearised
+from pinncheck.training.optimizers.linearised import Linearised
 from pinncheck.training.spec import describe
 
 RANDOM = replace(MLP_RUN, points=Scatter(30, 6, 4), optimizers=(LevenbergMarquardt(3),))

@@ -20,10 +20,11 @@ from tiny import MLP_RUN, UNCOMPILED, trained
 from pinncheck import suite
 from pinncheck.cli import main
 from pinncheck.report.errata import errata, wording
-from pinncheck.report.page import Results, figures, inside, page_of
+from pinncheck.report.page import Results, figures_of, page_of
 from pinncheck.report.page.claims import command
-from pinncheck.report.page.cost import points_by_case
-from pinncheck.report.page.drawing import Panel, slopes
+from pinncheck.report.page.figures import inside
+from pinncheck.report.page.figures.cost import points_by_case
+from pinncheck.report.page.figures.drawing import Panel, slopes
 from pinncheck.report.page.findings import findings
 from pinncheck.report.page.own import cells_of, read_each, read_run, read_trial
 from pinncheck.runs import Store
@@ -132,7 +133,7 @@ def test_table_2_shows_full_size_runs_beside_the_desks_and_the_papers(results, u
     for run in full["runs"]["reaction mlp fp64"]:
         run["rl2"] = 0.123
     (table,) = (
-        f for f in figures(replace(results, rows=[*results.rows, full])) if f.id == "table2"
+        f for f in figures_of(replace(results, rows=[*results.rows, full])) if f.id == "table2"
     )
     convection, reaction = (panel.alt for panel in table.panels)
     assert "full size, fresh, MLP FP64: median 0.12." in reaction

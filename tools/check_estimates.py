@@ -15,7 +15,7 @@ import torch
 
 from pinncheck import models, problems, remedies, training
 from pinncheck.analysis.estimate import estimate_error, true_error
-from pinncheck.report.progress import title
+from pinncheck.report.terminal.progress import title
 from pinncheck.runs import Store
 from pinncheck.training import RunSpec, Solution
 from pinncheck.training.loss import Loss

@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from pinncheck import suite
-from pinncheck.report.page import Results, inside, studies
-from pinncheck.report.page.drawing import styled
+from pinncheck.report.page import Results
+from pinncheck.report.page.figures import inside, studies
+from pinncheck.report.page.figures.drawing import styled
 
 if __name__ == "__main__":
     _, rows = suite.verify("desk", "paper.convection.aligned", ["--from-records"])

@@ -33,7 +33,7 @@ MARGIN = 1 + 2 * SETTLED
 NEGLIGIBLE = 1e-10
 """No training gets a relative error this small, so refining further would tell nobody anything."""
 MOST_POINTS = 2**17
-U, UX, UT, UXX, UTT = (), (0,), (1,), (0, 0), (1, 1)
+U, UX, UT, UXX = (), (0,), (1,), (0, 0)
 
 
 class NoEstimate(InputError):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pinncheck.training import LBFGS
 from pinncheck.training.objective import Evaluation
-from pinncheck.training.optimizers import Outcome
+from pinncheck.training.optimizers.base import Outcome
 
 
 def unit_roundoff(dtype: torch.dtype) -> float:

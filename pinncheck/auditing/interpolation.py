@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from pinncheck.analysis.partials import Axes, differences
-from pinncheck.auditing.equation import Subject
 from pinncheck.auditing.samples import SLACK, Samples, domain, extent, thinned
+from pinncheck.auditing.subject import Subject
 from pinncheck.calculus import Field
 from pinncheck.errors import InputError
 from pinncheck.problems import Problem

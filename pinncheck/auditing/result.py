@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from math import isfinite
 from typing import Any
 
 from pinncheck import usercode
 from pinncheck.analysis.estimate import Estimate
 from pinncheck.auditing.samples import Samples
+from pinncheck.files import strict_json
 from pinncheck.problems import Problem
 
 
@@ -66,16 +66,8 @@ class Audit:
             "bound": self.estimate.bound.tolist(),
         }
         plain = ("rl2", "error_by_time", "residual", "conditions", "notes")
-        return _strict(
+        return strict_json(
             {"problem": str(self.problem), "findings": list(map(asdict, self.findings))}
             | {name: getattr(self, name) for name in plain}
             | {"estimate": estimate}
         )
-
-
-def _strict(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_strict, value))
-    return None if isinstance(value, float) and not isfinite(value) else value

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from pinncheck.training import LBFGS, Adam
-from pinncheck.training.optimizers import Optimizer
+from pinncheck.training.optimizers.base import Optimizer
 
 
 class Peer(ABC):

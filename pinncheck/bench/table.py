@@ -10,7 +10,7 @@ from pinncheck.errors import InputError
 from pinncheck.problems import Convection, Problem, Reaction, Wave
 from pinncheck.recipes import recipe_spec
 from pinncheck.training import Adam, CompactLBFGS, Grid, Machine, RunSpec
-from pinncheck.training.optimizers import Optimizer
+from pinncheck.training.optimizers.base import Optimizer
 from pinncheck.training.spec import Dtype
 from pinncheck.trials.arms import control_spec
 

@@ -128,4 +128,7 @@ _INDUCTOR = {
     "alignment_asserts": False,
     # On CUDA it would pick the order of a sum by timing, and a resumed run would round otherwise.
     "deterministic": True,
+    # Take the processor's word for its vector instructions. Inductor's trial of each set costs a
+    # third of a first compilation, and a compiler that lacks one fails on the kernel instead.
+    "cpp.vec_isa_ok": True,
 }

@@ -39,8 +39,8 @@ def audit(
 ) -> None:
     """Say what is wrong with a trained model or its predictions. Exits 1 on a finding."""
     from pinncheck import auditing
-    from pinncheck.report.audit import audit_text
     from pinncheck.report.audit_picture import draw_audit, require_drawable
+    from pinncheck.report.terminal.audit import audit_text
 
     if picture:
         require_drawable(picture)

@@ -33,8 +33,8 @@ def bench(
 ) -> None:
     """Time a loss and gradient beside the usual autograd.grad style, and DeepXDE."""
     from pinncheck.bench import compare
-    from pinncheck.report.bench import comparison
-    from pinncheck.report.progress import say, title
+    from pinncheck.report.terminal.bench import comparison
+    from pinncheck.report.terminal.progress import say, title
     from pinncheck.runs import machine_for
     from pinncheck.training import Machine
 
@@ -52,8 +52,8 @@ def bench(
 def _table(parts: list[str], smoke: bool, device: str, as_json: bool) -> None:
     from pinncheck.bench.table import chosen, rows
     from pinncheck.files import strict_json
-    from pinncheck.report.bench import bench_table
-    from pinncheck.report.progress import say
+    from pinncheck.report.terminal.bench import bench_table
+    from pinncheck.report.terminal.progress import say
     from pinncheck.training import Machine
 
     machine, results = Machine(device), []

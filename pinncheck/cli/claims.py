@@ -20,7 +20,7 @@ def claims(
     from pinncheck import suite
     from pinncheck.judging.registry import Kind
     from pinncheck.judging.verdicts import Verdict
-    from pinncheck.report.terminal import claim_in_full, registry_table
+    from pinncheck.report.terminal.claims import claim_in_full, registry_table
 
     text, kind, verdict, mark = (value.strip().lower() for value in (text, kind, verdict, mark))
     tiers = ("fast", "desk", "gpu")

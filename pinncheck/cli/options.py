@@ -38,7 +38,7 @@ def print_json(value: Any) -> None:
 @contextmanager
 def until_time_limit(as_json: bool, **unfinished: Any) -> Iterator[None]:
     """End the command cleanly if time runs out, with `unfinished` as its JSON."""
-    from pinncheck.report.progress import OUT_OF_TIME, say
+    from pinncheck.report.terminal.progress import OUT_OF_TIME, say
     from pinncheck.training.checkpoint import OutOfTime
 
     try:

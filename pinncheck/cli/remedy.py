@@ -59,8 +59,8 @@ def remedy(
 ) -> None:
     """Check a remedy against its control, seed by seed. Exits 1 if it harms."""
     from pinncheck.report.latex import trial_latex
-    from pinncheck.report.progress import local_trainer
-    from pinncheck.report.trial import trial_table
+    from pinncheck.report.terminal.progress import local_trainer
+    from pinncheck.report.terminal.trial import trial_table
     from pinncheck.runs import Store
     from pinncheck.runs.slurm import slurm_for
     from pinncheck.trials import design_of, run_trial

@@ -18,7 +18,7 @@ DAY = 24 * 3600
 @store.command("list")
 def list_runs(keys: Keys = None, as_json: Json = False) -> None:
     """List the runs, finished or not, the oldest first."""
-    from pinncheck.report.store import store_table
+    from pinncheck.report.terminal.store import store_table
     from pinncheck.runs import Store
     from pinncheck.runs.inventory import entries
 
@@ -35,7 +35,7 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show one run: its settings, environment, results and files."""
-    from pinncheck.report.store import run_in_full
+    from pinncheck.report.terminal.store import run_in_full
     from pinncheck.runs import Store
     from pinncheck.runs.inventory import entries
 
@@ -64,7 +64,7 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """Remove partial and damaged files, and the runs that meet all the conditions given."""
-    from pinncheck.report.store import megabytes
+    from pinncheck.report.terminal.store import megabytes
     from pinncheck.runs import Store, inventory
 
     runs, sizes = Store(), {}
@@ -94,7 +94,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write the runs and checkpoints, or the chosen ones, to one file."""
-    from pinncheck.report.store import counted
+    from pinncheck.report.terminal.store import counted
     from pinncheck.runs import Store, transfer
     from pinncheck.runs.inventory import entries
 
@@ -110,7 +110,7 @@ def merge(
     files: Annotated[list[Path], typer.Argument(metavar="FILE.zip...")], as_json: Json = False
 ) -> None:
     """Add exported runs, which then count here whatever machine trained them."""
-    from pinncheck.report.store import counted
+    from pinncheck.report.terminal.store import counted
     from pinncheck.runs import Store, transfer
 
     result = transfer.merge(Store(), files)

@@ -37,7 +37,7 @@ def train(
 ) -> None:
     """Train one run, or fetch it from the store. Exits 1 if it diverged."""
     from pinncheck.report.predictions import require_npz, write_predictions
-    from pinncheck.report.progress import title, training_bar
+    from pinncheck.report.terminal.progress import title, training_bar
     from pinncheck.runs import Store, machine_for
     from pinncheck.training import Stop
 

@@ -28,7 +28,7 @@ def verify(
 ) -> None:
     """Test the claims. Exits 1 if a verdict is not the one in the ledger."""
     from pinncheck import suite
-    from pinncheck.report.terminal import verdict_table
+    from pinncheck.report.terminal.claims import verdict_table
 
     if html:
         require_page(html)

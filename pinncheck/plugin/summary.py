@@ -52,7 +52,7 @@ class Summary:
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.cases and not self.config.option.no_verdict_table:
-            from pinncheck.report.terminal import verdict_table
+            from pinncheck.report.terminal.claims import verdict_table
 
             terminalreporter.section("stated against measured")
             terminalreporter.write(

@@ -102,7 +102,7 @@ class Tiers:
 
 def _train_missing(session: pytest.Session) -> None:
     """Train before any test runs. xdist deals out tests, but this way its workers share runs."""
-    from pinncheck.report.progress import OUT_OF_TIME, local_trainer, say
+    from pinncheck.report.terminal.progress import OUT_OF_TIME, local_trainer, say
     from pinncheck.runs import machine_for
     from pinncheck.training.checkpoint import OutOfTime
 
@@ -138,7 +138,7 @@ def _train_missing(session: pytest.Session) -> None:
 def _train_here(wanted: "list[Wanted]", store: "Store", worker: str | None) -> None:
     from filelock import Timeout
 
-    from pinncheck.report.progress import say, training_bar
+    from pinncheck.report.terminal.progress import say, training_bar
     from pinncheck.training.checkpoint import OutOfTime
 
     missing = [run for run in wanted if store.record(*run) is None]

@@ -60,7 +60,7 @@ class Trial:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
         """Train first, and in one place: the correction for several cases needs them all."""
-        from pinncheck.report.progress import OUT_OF_TIME, local_trainer
+        from pinncheck.report.terminal.progress import OUT_OF_TIME, local_trainer
         from pinncheck.training.checkpoint import OutOfTime
         from pinncheck.trials import run_trial
 
@@ -99,7 +99,7 @@ class Trial:
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.result:
-            from pinncheck.report.trial import trial_table
+            from pinncheck.report.terminal.trial import trial_table
 
             terminalreporter.section("remedy against control")
             terminalreporter.write(trial_table(self.result, colour=terminalreporter.hasmarkup))

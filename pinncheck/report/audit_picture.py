@@ -1,6 +1,5 @@
 """An audit as a picture: the field, the reference, the error, and the error over time."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +8,13 @@ from torch import Tensor
 
 from pinncheck.auditing import Audit
 from pinncheck.auditing.samples import TENTHS, Samples, thinned
-from pinncheck.errors import InputError, require_choice
+from pinncheck.errors import require_choice
+from pinncheck.files import atomically, require_writable
 
 
 def require_drawable(path: Path) -> None:
     require_choice("kind of picture", path.suffix.lower(), (".png", ".svg", ".pdf"))
-    if path.is_dir() or not os.access(path.parent, os.W_OK):
-        raise InputError(f"Cannot write {path}: it must be a file in an existing, writable folder.")
+    require_writable(path)
 
 
 def draw_audit(audit: Audit, path: Path | str) -> None:
@@ -41,7 +40,8 @@ def draw_audit(audit: Audit, path: Path | str) -> None:
     names = ", ".join(dict.fromkeys(finding.name for finding in audit.findings)) or "no finding"
     error = "" if audit.rl2 is None else f", rL2 {audit.rl2:.3g}"
     figure.suptitle(f"{audit.problem}{error}: {names}", parse_math=False)
-    figure.savefig(path, dpi=120)
+    with atomically(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)
 
 
 def _reach(values: Tensor) -> float:

@@ -21,7 +21,7 @@ from pinncheck.training import (
     RunSpec,
     train,
 )
-from pinncheck.training.optimizers import Optimizer
+from pinncheck.training.optimizers.base import Optimizer
 from pinncheck.training.spec import describe
 
 TOLERANCE = 1e-4

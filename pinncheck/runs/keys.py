@@ -25,11 +25,7 @@ from pinncheck.usercode import is_local
 
 NUMERICAL = (
     "streams.py",
-    "calculus/*.py",
-    "problems/*.py",
-    "models/*.py",
-    "training/*.py",
-    "remedies/*.py",
+    *(f"{name}/**/*.py" for name in ("calculus", "problems", "models", "training", "remedies")),
 )
 
 

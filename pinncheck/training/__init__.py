@@ -1,10 +1,12 @@
 """A run's spec, its loss and optimizers, the training loop, and the record it leaves."""
 
-from pinncheck.training.compact import CompactLBFGS
 from pinncheck.training.loop import Run, train
 from pinncheck.training.machine import Machine
-from pinncheck.training.marquardt import LevenbergMarquardt
-from pinncheck.training.optimizers import LBFGS, Adam, Rule
+from pinncheck.training.optimizers.adam import Adam
+from pinncheck.training.optimizers.base import Rule
+from pinncheck.training.optimizers.compact import CompactLBFGS
+from pinncheck.training.optimizers.lbfgs import LBFGS
+from pinncheck.training.optimizers.marquardt import LevenbergMarquardt
 from pinncheck.training.points import Grid, Scatter
 from pinncheck.training.record import RunRecord, Stop
 from pinncheck.training.remedy import Remedy, Stage, Term

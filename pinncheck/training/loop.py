@@ -15,7 +15,8 @@ from pinncheck.training.hooks import Hooks
 from pinncheck.training.loss import Loss
 from pinncheck.training.machine import Machine
 from pinncheck.training.objective import BudgetSpent, Evaluation, Objective
-from pinncheck.training.optimizers import Adam, Outcome
+from pinncheck.training.optimizers.adam import Adam
+from pinncheck.training.optimizers.base import Outcome
 from pinncheck.training.record import RunRecord, Stop
 from pinncheck.training.scoring import history_entry, require_reference, score
 from pinncheck.training.spec import RunSpec, describe

@@ -16,7 +16,7 @@ from pinncheck.training.points import Grid, Scatter, count_of
 from pinncheck.usercode import place_of
 
 if TYPE_CHECKING:
-    from pinncheck.training.optimizers import Optimizer
+    from pinncheck.training.optimizers.base import Optimizer
     from pinncheck.training.remedy import Remedy
 
 Dtype = Literal["fp32", "fp64"]

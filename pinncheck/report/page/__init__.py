@@ -13,9 +13,9 @@ from markupsafe import Markup
 
 from pinncheck.judging.statistics import THRESHOLD
 from pinncheck.report.errata import INTRODUCTIONS, SOURCES, errata
-from pinncheck.report.page import cost, inside, studies
 from pinncheck.report.page.claims import cards
-from pinncheck.report.page.drawing import Figure
+from pinncheck.report.page.figures import cost, inside, studies
+from pinncheck.report.page.figures.drawing import Figure
 from pinncheck.report.page.findings import findings
 from pinncheck.report.page.own import cells_of
 from pinncheck.report.page.results import Results, scale_name
@@ -37,7 +37,7 @@ class Page(NamedTuple):
     """The titles of those that had something to draw."""
 
 
-def figures(results: Results) -> list[Figure]:
+def figures_of(results: Results) -> list[Figure]:
     return [
         inside.fields(),
         studies.pairs(results),
@@ -60,7 +60,7 @@ def page_of(results: Results) -> Page:
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"prose": _prose, "number": number, "scale": scale_name}
-    found, drawn = findings(results), figures(results)
+    found, drawn = findings(results), figures_of(results)
     html = environment.from_string(template).render(
         policy=f"default-src 'none'; img-src data:; style-src {_hash(style)}; "
         f"script-src {_hash(script)}; base-uri 'none'; form-action 'none'",

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from pinncheck.analysis.partials import Axes, Partials, symbol
-from pinncheck.auditing.equation import Subject
 from pinncheck.auditing.result import Finding
 from pinncheck.auditing.samples import (
     FAILED,
@@ -21,6 +20,7 @@ from pinncheck.auditing.samples import (
     rms,
     start_values,
 )
+from pinncheck.auditing.subject import Subject
 from pinncheck.problems import Problem
 
 GRID_GAIN = {"residual": 10, "error": 30}

@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from pinncheck.judging.tables import table
-from pinncheck.report.page.drawing import (
+from pinncheck.report.page.figures.drawing import (
     BLUE,
     GREEN,
     INK,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pinncheck.report.terminal import render, table_of
+from pinncheck.report.terminal.tables import render, table_of
 
 
 def megabytes(size: int) -> str:

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from pinncheck.analysis.solvers import classical
 from pinncheck.judging.statistics import THRESHOLD
 from pinncheck.problems import parse_problem
-from pinncheck.report.page.drawing import (
+from pinncheck.report.page.figures.drawing import (
     BLUE,
     GREEN,
     GREY,

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pinncheck.auditing.equation import wrong_coefficient
 from pinncheck.auditing.interpolation import MOST_CENTRES, interpolated
+from pinncheck.auditing.probes.of_terms import wrong_coefficient
+from pinncheck.auditing.probes.of_values import GRID_GAIN, between_points_finding, swapped_axes
 from pinncheck.auditing.result import Finding
 from pinncheck.auditing.samples import FAILED, WRONG, Samples, extent, relative, rms, thinned
-from pinncheck.auditing.value_probes import GRID_GAIN, between_points_finding, swapped_axes
 from pinncheck.problems import Problem
 
 _ADVICE = (

@@ -7,7 +7,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from pinncheck.auditing import Audit
-from pinncheck.report.terminal import render, table_of
+from pinncheck.report.terminal.tables import render, table_of
 
 
 def audit_text(audit: Audit, *, colour: bool) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pinncheck.report.terminal import render, table_of
+from pinncheck.report.terminal.tables import render, table_of
 
 NAMES = {"usual": "usual style", "deepxde": "DeepXDE"}
 _TARGETS = {

@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.optim.lbfgs import _strong_wolfe
 
 from pinncheck.errors import require_at_least
-from pinncheck.training.optimizers import LBFGS, Memory, Minimand, Outcome, Rule, Search
+from pinncheck.training.optimizers.base import Memory, Minimand, Outcome, Rule, Search
+from pinncheck.training.optimizers.lbfgs import LBFGS
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Reading predictions: which of a file's arrays are x, t and u, and which value lies where."""
+"""Which of a file's arrays are x, t and u, and which value lies where."""
 
 import re
 from itertools import permutations
@@ -9,7 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pinncheck.auditing.formats import Entry, entries, require_few, size
+from pinncheck.auditing.reading.binary import mat_entries, npy_entries, npz_entries
+from pinncheck.auditing.reading.entries import Entry, require_few, size
+from pinncheck.auditing.reading.text import text_entries
 from pinncheck.auditing.samples import domain, extent, inside, thinned
 from pinncheck.errors import InputError, spelled
 from pinncheck.problems import Problem
@@ -40,7 +42,7 @@ def read_samples(
     path = Path(path).expanduser()
     order = axes and spelled("order of axes", axes.replace(" ", ""), ("x,t", "t,x"))
     try:
-        found = entries(path)
+        found = _entries(path)
         x, t, u = _named(found, columns) if columns else _usual(found, problem)
         points, values = _laid_out(x, t, u, "x,t" if "u[x,t]" in found else order, problem)
     except InputError as error:
@@ -56,6 +58,13 @@ def read_samples(
         row = np.isfinite(points).all(1).argmin() + 1
         raise InputError(f"Cannot use {path}. Point {row} lacks a finite x or t.")
     return torch.from_numpy(points), torch.from_numpy(values)
+
+
+def _entries(path: Path) -> dict[str, Entry]:
+    if not path.stat().st_size:
+        raise InputError("It is empty.")
+    binary = {".npz": npz_entries, ".npy": npy_entries, ".mat": mat_entries}
+    return binary.get(path.suffix.lower(), text_entries)(path)
 
 
 Roles = tuple[Entry | None, Entry | None, Entry]

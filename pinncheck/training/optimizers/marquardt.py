@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from pinncheck.errors import require_at_least
-from pinncheck.training.linearised import Linearised
 from pinncheck.training.objective import Objective
-from pinncheck.training.optimizers import Memory, Optimizer, Outcome
+from pinncheck.training.optimizers.base import Memory, Optimizer, Outcome
+from pinncheck.training.optimizers.linearised import Linearised
 
 ATTEMPTS = 12
 

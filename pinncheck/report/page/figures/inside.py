@@ -17,7 +17,7 @@ from pinncheck.judging.tables import table
 from pinncheck.locations import bundled
 from pinncheck.problems import Convection
 from pinncheck.remedies import causal
-from pinncheck.report.page.drawing import (
+from pinncheck.report.page.figures.drawing import (
     BLUE,
     GREEN,
     INK,

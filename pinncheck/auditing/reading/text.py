@@ -1,25 +1,17 @@
-"""The named arrays in a file, whatever its format. Their sizes are known before any is loaded."""
+"""The columns of a text file, however it is delimited. Those with no names are numbered from 1."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
-from math import prod
 from pathlib import Path
 from typing import IO, Any
-from zipfile import ZipFile
 
 import numpy as np
 
+from pinncheck.auditing.reading.entries import MOST_POINTS, WIDEST_TABLE, Entry, require_few
 from pinncheck.errors import InputError
-
-MOST_POINTS = 10_000_000
-WIDEST_TABLE = 4
-"""An unnamed array with more columns than DeepXDE's x, t, y_true, y_pred is a matrix of values."""
 
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 _COMMENT = re.compile(r"\s*[#%](?!\S*!)")
@@ -27,96 +19,6 @@ _COMMENT = re.compile(r"\s*[#%](?!\S*!)")
 _COMSOL_TIME = re.compile(r"@\s*t\s*=\s*([-+.\deE]+)")
 _SEPARATORS = (";", "\t", "|", ",", None)
 """`None` is any white space. Of those that find as many numbers the first wins."""
-
-
-@dataclass(frozen=True)
-class Entry:
-    shape: tuple[int, ...]
-    load: Callable[[], Any]
-
-
-def entries(path: Path) -> dict[str, Entry]:
-    """A file's arrays or columns. Columns with no names are numbered from 1."""
-    read = {".npz": _npz, ".npy": _npy, ".mat": _mat}.get(path.suffix.lower(), _text)
-    if not path.stat().st_size:
-        raise InputError("It is empty.")
-    return read(path)
-
-
-def require_few(points: int) -> None:
-    if points > MOST_POINTS:
-        raise InputError(
-            f"It holds more than {MOST_POINTS:,} points, the most that an audit takes. "
-            "Save a coarser grid, or a sample of the rows."
-        )
-
-
-def _npy(path: Path) -> dict[str, Entry]:
-    return _array("u", partial(path.open, "rb"), alone=True)
-
-
-def _npz(path: Path) -> dict[str, Entry]:
-    @contextmanager
-    def member(name: str) -> Iterator[IO[bytes]]:
-        with ZipFile(path) as archive, archive.open(name) as file:
-            yield file
-
-    with ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if name.endswith(".npy")]
-    parts = [_array(name[:-4], partial(member, name), alone=len(names) == 1) for name in names]
-    return {name: entry for part in parts for name, entry in part.items()}
-
-
-def _array(name: str, opened: Callable[[], Any], *, alone: bool) -> dict[str, Entry]:
-    npy = np.lib.format
-    with opened() as file:
-        old = npy.read_magic(file) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
-
-    @cache
-    def load() -> Any:
-        with opened() as file:
-            return npy.read_array(file, allow_pickle=False)
-
-    if dtype.hasobject:
-        raise InputError(
-            "It holds pickled objects, which could run code and are never loaded. "
-            "Save plain arrays, as with numpy.savez(file, x=x, t=t, u=u)."
-        )
-    if dtype.names:
-        return {key: Entry(shape, partial(lambda key: load()[key], key)) for key in dtype.names}
-    if dtype.kind not in "fiuc":
-        return {}
-    return _numbered(Entry(shape, load)) if alone else {name: Entry(shape, load)}
-
-
-def _numbered(only: Entry) -> dict[str, Entry]:
-    """A file's only array: a table with a row or a column for each point, or a matrix."""
-    if len(only.shape) != 2 or not 3 <= (width := min(only.shape)) <= WIDEST_TABLE:
-        return {"u": only}
-    across = int(only.shape[1] == width)
-    return {
-        str(k + 1): Entry((max(only.shape),), partial(lambda k: only.load().take(k, across), k))
-        for k in range(width)
-    }
-
-
-def _mat(path: Path) -> dict[str, Entry]:
-    from scipy.io import loadmat, whosmat
-
-    def load(name: str) -> Any:
-        return loadmat(path, variable_names=[name])[name]
-
-    try:
-        listed = whosmat(path)
-    except NotImplementedError:
-        raise InputError("It is a MATLAB 7.3 file. Save it with save(..., '-v7').") from None
-    found = {
-        name: Entry(shape, cache(partial(load, name)))
-        for name, shape, kind in listed
-        if kind in ("double", "single") or "int" in kind
-    }
-    return _numbered(*found.values()) if len(found) == 1 else found
 
 
 def _lines(path: Path) -> IO[str]:
@@ -149,7 +51,7 @@ def _layout(lines: list[str], separator: str | None) -> tuple[int, int, int]:
     return usual[width, numbers] * numbers, first, width
 
 
-def _text(path: Path) -> dict[str, Entry]:
+def text_entries(path: Path) -> dict[str, Entry]:
     with _lines(path) as file:
         head = list(islice(file, 100))
     if any("\0" in line for line in head) or head[0].startswith("\ufffd"):
@@ -247,7 +149,3 @@ def _count_rows(path: Path, first: int, separator: str | None, width: int, point
     if len(cells := _cells(last, separator)) < width:
         raise InputError(f"It is truncated: its last row has {len(cells)} of {width} columns.")
     return rows
-
-
-def size(entry: Entry) -> int:
-    return prod(entry.shape)

@@ -1,55 +1,14 @@
-"""Tables for the terminal."""
+"""Verdicts and the registry, for the terminal."""
 
 from collections import Counter
 from collections.abc import Sequence
-from shutil import get_terminal_size
 from typing import Any
 
-from rich import box
-from rich.console import Console, RenderableType
+from rich.console import RenderableType
 from rich.syntax import Syntax
-from rich.table import Column, Table
 from rich.text import Text
 
-COLOURS = {
-    "holds": "green",
-    "reproduced": "green",
-    "recovers": "green",
-    "improves": "green",
-    "qualified": "cyan",
-    "harms": "red",
-    "refuted": "red",
-    "not-reproduced": "red",
-    "inconclusive": "yellow",
-    "error": "bold red",
-}
-CAVEATS = {
-    "table": "table: shows only whether a source agrees with its own numbers.",
-    "desk": "desk: small CPU trainings, which neither confirm nor refute a full-size figure.",
-    "recorded": "recorded: judged from committed records, not from a fresh run.",
-}
-
-
-def render(*parts: RenderableType, colour: bool) -> str:
-    width = get_terminal_size((150, 24)).columns
-    # Without markup, brackets in a claim's text stay text.
-    console = Console(
-        width=width, force_terminal=colour, markup=False, highlight=False, emoji=False
-    )
-    with console.capture() as captured:
-        console.print(*parts, sep="\n")
-    return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
-
-
-def table_of(*headers: str) -> Table:
-    columns = [Column(header, overflow="fold") for header in headers]
-    return Table(
-        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
-    )
-
-
-def verdict_text(verdict: str, suffix: str = "") -> Text:
-    return Text(verdict + suffix, style=COLOURS.get(verdict, "dim"))
+from pinncheck.report.terminal.tables import CAVEATS, render, table_of, verdict_text
 
 
 def verdict_table(rows: Sequence[dict[str, Any]], *, colour: bool) -> str:

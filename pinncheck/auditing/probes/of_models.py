@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pinncheck.analysis.partials import Axes, Partials, autograd, epsilon, symbol
-from pinncheck.auditing.models import Borrowed, reseed
+from pinncheck.auditing.borrowing import Borrowed, reseed
 from pinncheck.auditing.result import Finding
 from pinncheck.auditing.samples import WRONG, Samples, domain, fresh, rms, share, start_values
 from pinncheck.problems import Problem

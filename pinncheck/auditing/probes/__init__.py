@@ -1,0 +1,1 @@
+"""The checks behind the findings. Each yields a finding, or nothing."""

@@ -1,0 +1,79 @@
+"""torch's Adam, or a remedy's optimizer in its place, one step at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pinncheck.errors import require_at_least
+from pinncheck.training.optimizers.base import Memory, Minimand, Optimizer, Outcome, Search
+
+
+@dataclass(frozen=True)
+class Adam(Optimizer):
+    """Full-batch Adam, whose rate falls smoothly by `decay` every `decay_steps`."""
+
+    first_order = True
+    steps: int
+    rate: float = 1e-3
+    decay: float = 1.0
+    decay_steps: int = 1000
+
+    def __post_init__(self) -> None:
+        require_at_least(1, self, "steps", "decay_steps")
+        require_at_least(0, self, "rate", "decay")
+
+    @property
+    def length(self) -> int:
+        return self.steps
+
+    def run(
+        self,
+        objective: Minimand,
+        memory: Memory | None = None,
+        bend: Callable[[Tensor], Tensor] = lambda gradient: gradient,
+        other: torch.optim.Optimizer | None = None,
+    ) -> Iterator[Outcome]:
+        """`bend` changes each gradient. `other` steps in Adam's place, on views of `theta`."""
+        state = {} if memory is None else memory
+        if other and "other" in state:
+            other.load_state_dict(state["other"])
+        for step in range(state.get("steps", 0), self.steps):
+            evaluation = objective.evaluate()
+            if other:
+                _step_views(other, objective, bend)
+                state["other"] = other.state_dict()
+            else:
+                rate = self.rate * self.decay ** (step / self.decay_steps)
+                _step_adam(state, objective.theta, bend(evaluation.gradient), rate)
+            state["steps"] = step + 1
+            yield Outcome(evaluation)
+
+
+def _step_adam(state: Memory, theta: Tensor, gradient: Tensor, rate: float) -> None:
+    """The kernel of `torch.optim.Adam(fused=True)`, whose wrapper costs ten times as much."""
+    if "moments" not in state:
+        state["moments"] = [torch.zeros_like(theta), torch.zeros_like(theta)]
+        state["count"] = torch.zeros((), device=theta.device, dtype=torch.float32)
+    (first, second), count = state["moments"], state["count"].add_(1)
+    defaults: Memory = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0.0, "eps": 1e-8}
+    tensors: Any = [theta], [gradient.contiguous()], [first], [second], [], [count]
+    torch._fused_adam_(*tensors, lr=rate, amsgrad=False, maximize=False, **defaults)
+
+
+def _step_views(
+    optimizer: torch.optim.Optimizer, objective: Minimand, bend: Callable[[Tensor], Tensor]
+) -> None:
+    with Search(objective) as search:
+
+        def closure() -> Any:
+            evaluation = search.evaluate()
+            gradient = bend(evaluation.gradient)
+            for view in (view for group in optimizer.param_groups for view in group["params"]):
+                start = view.storage_offset() - objective.theta.storage_offset()
+                view.grad = gradient[start : start + view.numel()].view_as(view).clone()
+            return evaluation.loss
+
+        optimizer.step(closure)
