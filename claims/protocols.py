@@ -111,10 +111,13 @@ def wave_pairs(scale):
     return Study(scale, arms, seeds=10)
 
 
-def pinnsformer(scale, pde, precision):
-    spec = replace(recipe_spec("pinnsformer", PROBLEMS[pde], scale), precision=precision)
+def pinnsformer(pde):
+    def study(scale, precision, seeds):
+        spec = replace(recipe_spec("pinnsformer", PROBLEMS[pde], scale), precision=precision)
+        return Study(scale, {"pinnsformer": spec}, seeds, precision)
+
     # The paper has three FP64 seeds.
-    return Study(scale, {"pinnsformer": spec}, 5 if precision == "fp32" else 3, precision)
+    return study("desk", "fp32", 5), study("paper", "fp32", 5), study("paper", "fp64", 3)
 
 
 def both_scales(study):

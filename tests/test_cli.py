@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -85,3 +87,22 @@ def test_claims_can_be_filtered_and_shown_in_full(pinncheck, monkeypatch, regist
     )
     assert f"{len(registry)} claims" in pinncheck("claims")[1]
     assert pinncheck("claims", "no.such.claim")[0] == 2
+
+
+@pytest.mark.parametrize("columns", ["80", "120"])
+def test_ids_and_verdicts_stay_whole_in_any_terminal(pinncheck, monkeypatch, columns):
+    id = "lesson.theorem1.wrong_means_large_loss"
+    row = {"id": id, "verdict": "not-reproduced", "expected": True, "recorded": True, "checks": []}
+    row |= {"scale": "desk", "study": "desk-collapse-fresh-points", "label": ""}
+    row |= {"stated": "very " * 30, "measured": "0.123"}
+    monkeypatch.setattr("pinncheck.suite.verify", lambda *_: (True, [row]))
+    monkeypatch.setenv("COLUMNS", columns)
+    output = pinncheck("verify")[1]
+    assert re.search(f"{id} +not-reproduced", output)
+    assert (output.count("very"), output.count("0.123")) == (30, 1)
+
+
+def test_version_is_the_one_to_cite(pinncheck):
+    citation = (Path(__file__).parent.parent / "CITATION.cff").read_text("utf-8")
+    (version,) = re.findall("^version: (.*)", citation, re.MULTILINE)
+    assert pinncheck("--version")[:2] == (0, f"pinncheck {version}\n")

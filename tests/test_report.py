@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import re
 import runpy
 import shlex
@@ -26,12 +27,14 @@ from pinncheck.report.page.figures import inside
 from pinncheck.report.page.figures.cost import points_by_case
 from pinncheck.report.page.figures.drawing import Panel, slopes
 from pinncheck.report.page.findings import findings
-from pinncheck.report.page.own import cells_of, read_each, read_run, read_trial
+from pinncheck.report.page.own_runs import cells_of, own_runs
+from pinncheck.report.page.trials import read_trials
 from pinncheck.runs import Store
 from pinncheck.runs.archive import TOLERANCE
 
 TOOLS = Path(__file__).parent.parent / "tools"
 FEW = "paper.convection.aligned or paper.table2.rerun or paper.stopping.default_tolerance"
+CUT = "c" * 32
 
 
 def run_command(patch, *arguments):
@@ -52,7 +55,7 @@ def written(tmp_path_factory, registry):
         patch.setenv("PINNCHECK_CACHE", str(cache))
         patch.chdir(folder)
         trial = fill_store()
-        (cache / "runs" / "cut.npz").write_bytes(b"PK\x03\x04")
+        (cache / "runs" / f"{CUT}.npz").write_bytes(b"PK\x03\x04")
         (cache / "trials" / "<other>.json").write_text("[]")
         whole = suite._pytest
 
@@ -94,7 +97,7 @@ def test_report_has_every_claim_all_figures_and_the_users_work(written, registry
     # Two seeds of the control, the remedy and the reference recipe, and two other runs.
     assert written["own_runs"] == 8
     assert written["page"].count("<strong>Your study</strong>") == 1
-    assert [note.split("'")[1] for note in written["passed_over"]] == ["cut.npz", "<other>.json"]
+    assert [note.split("'")[1] for note in written["passed_over"]] == [CUT, "<other>.json"]
     origins = {(row["scale"], row["recorded"]) for row in written["claims"] if row["checks"]}
     assert origins == {("fast", False), ("table", False), ("desk", True)}
 
@@ -191,38 +194,50 @@ class Trap:
         return Path.touch, (self.path,)
 
 
+def save_run(folder, key, record):
+    folder.mkdir(exist_ok=True)
+    weights = np.zeros((1, record["parameters"]))
+    np.savez(folder / key, record=json.dumps(record).encode(), starts=[0.0], weights=weights)
+
+
 def test_foreign_and_damaged_runs_are_passed_over_and_never_unpickled(tmp_path):
-    record = trained().record.to_json()
-    contents = {
-        "good": record,
-        "diverged": record | {"rl2": None, "loss": None, "stop": "diverged"},
-        "future": record | {"format": 2},
-        "no-problem": record | {"spec": {}},
-        "words": record | {"train_seconds": "long"},
-    }
-    for name, content in contents.items():
-        np.savez(tmp_path / name, record=json.dumps(content).encode())
-    np.savez(tmp_path / "pickle", record=np.array([Trap(tmp_path / "sprung")]))
-    np.savez(tmp_path / "other", u=np.zeros(3))
-    (tmp_path / "empty.npz").touch()
-    (tmp_path / "folder.npz").mkdir()
-    runs, notes = read_each(tmp_path.glob("*.npz"), read_run)
+    record, keys = trained().record.to_json(), [f"{n:032x}" for n in range(8)]
+    diverged = {"rl2": None, "loss": None, "stop": "diverged", "spec": record["spec"] | {"seed": 1}}
+    changes = {}, diverged, {"format": 2}, {"spec": {}}, {"train_seconds": "long"}
+    for key, change in zip(keys, changes, strict=False):
+        save_run(tmp_path, key, record | change)
+    np.savez(tmp_path / keys[5], record=np.array([Trap(tmp_path / "sprung")]))
+    np.savez(tmp_path / keys[6], u=np.zeros(3))
+    (tmp_path / f"{keys[7]}.npz").touch()
+    runs, damaged = own_runs(Store(tmp_path))
     assert [(cell["runs"], cell["rl2"]) for cell in cells_of(runs)] == [(2, np.inf)]
-    assert len(notes) == 7
+    assert sorted(damaged) == keys[2:]
     assert not (tmp_path / "sprung").exists()
+
+
+def test_a_seed_counts_once_and_runs_of_other_environments_stay_apart(tmp_path):
+    record, store = trained().record.to_json(), Store(tmp_path)
+    elsewhere = {"environment": record["environment"] | {"torch": "2.0"}, "rl2": 0.3}
+    save_run(store.folder, "a" * 32, record | {"rl2": 0.1})
+    os.utime(store.folder / f"{'a' * 32}.npz", (0, 0))
+    # After an edit of the user's remedy; and then merged back from an export.
+    for folder in (store.folder, store.adopted):
+        save_run(folder, "b" * 32, record | {"rl2": 0.2})
+    save_run(store.folder, "c" * 32, record | elsewhere)
+    cells = cells_of(own_runs(store)[0])
+    assert sorted((cell["runs"], cell["rl2"]) for cell in cells) == [(1, 0.2), (1, 0.3)]
 
 
 @pytest.mark.parametrize("change", [{"format": 2}, {"cases": []}, {"threshold": -1}, {"pairs": []}])
 def test_a_trial_that_could_not_be_drawn_is_passed_over(written, tmp_path, change):
     trial = written["trial"] | {"cases": [written["trial"]["cases"][0] | change]} | change
-    (file := tmp_path / "t.json").write_text(json.dumps(trial))
-    found, notes = read_each([file], lambda file: read_trial(file, recorded=False))
-    assert (found, len(notes)) == ([], 1)
+    (tmp_path / "t.json").write_text(json.dumps(trial))
+    assert read_trials(tmp_path, recorded=False) == ([], ["t.json"])
 
 
 def test_cost_tells_recorded_remedies_from_the_users_and_adds_the_solver(written, tmp_path):
-    (file := tmp_path / "t.json").write_text(json.dumps(written["trial"]))
-    trials = [read_trial(file, recorded=recorded) for recorded in (False, True)]
+    (tmp_path / "t.json").write_text(json.dumps(written["trial"]))
+    trials = [read_trials(tmp_path, recorded=recorded)[0][0] for recorded in (False, True)]
     runs = [{"rl2": error, "train_seconds": 10 * error} for error in (0.1, 0.2)]
     row = {"id": "ours.reference.ranks_first", "study": "desk-reaction", "scale": "desk"}
     row |= {"verdict": "reproduced", "recorded": True, "runs": {"causal": runs}}

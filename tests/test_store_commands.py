@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import shutil
 from dataclasses import replace
 from hashlib import sha256
@@ -15,7 +16,7 @@ from tiny import UNCOMPILED, trained
 from pinncheck.runs import Store, stored
 from pinncheck.runs.transfer import MANIFEST
 from pinncheck.training import Machine
-from pinncheck.training.checkpoint import OutOfTime
+from pinncheck.training.checkpoint import Checkpoint, OutOfTime
 from pinncheck.trials.contract import same_weights
 
 (RELEASED,) = (Path(__file__).parent / "data").glob("*.npz")
@@ -214,3 +215,21 @@ def test_a_training_clears_what_its_killed_forerunner_half_wrote(empty_store):
     (partial := empty_store / f".{begun}.checkpoint.123").touch()
     Store().run(STARTED, UNCOMPILED)
     assert not partial.exists()
+
+
+def test_an_export_of_version_0_2_merges_and_its_checkpoint_opens_whole(store, empty_store):
+    assert len(store("merge", RELEASED.with_name("export-0.2.zip"))["added"]) == 2
+    assert sorted(row["state"] for row in store("list")) == ["finished", "unfinished"]
+    (file,) = (empty_store / "adopted").glob("*.checkpoint")
+    saved = Checkpoint(file).load()
+    assert len(saved["objective"]["theta"]) == trained(ADAM).record.parameters
+    assert saved["loop"]["done"] == 3
+
+
+def test_a_narrow_terminal_lists_keys_that_tell_the_runs_apart(pinncheck, empty_store, monkeypatch):
+    done, begun = fill(empty_store)
+    twin = Store().path(ADAM, ELSEWHERE)
+    shutil.copy(empty_store / f"{done}.npz", twin)
+    monkeypatch.setenv("COLUMNS", "80")
+    listed = set(re.findall(r"^[0-9a-f]\S{9,}", pinncheck("store", "list")[1], re.MULTILINE))
+    assert listed == {done, twin.stem, begun[:10]}

@@ -13,9 +13,11 @@ from tiny import MLP_RUN, UNCOMPILED, trained
 
 from pinncheck import Remedy, Term, usercode
 from pinncheck.cli import main
+from pinncheck.locations import bundled
 from pinncheck.problems import parse_problem
 from pinncheck.report.latex import escape
 from pinncheck.runs import Store
+from pinncheck.runs.archive import Archive
 from pinncheck.runs.keys import run_key
 from pinncheck.runs.pool import Crash, train_all
 from pinncheck.testing import remedy_checks
@@ -232,6 +234,25 @@ def test_a_faulty_declaration_is_refused(remedy, change, message):
     status, _, err = remedy(FACTOR, "study.toml")
     assert status == 2
     assert re.search(message, err)
+
+
+def test_a_kept_result_is_replaced_only_by_the_same_comparison(remedy, empty_store):
+    def kept_after(*options):
+        remedy("", "fp64", *SMALL, *options)
+        return len(list((empty_store.parent / "trials").iterdir()))
+
+    assert [kept_after("--seeds=1"), kept_after("--seeds=2")] == [1, 1]
+    assert kept_after("--seeds=1", "--recipe=mlp") == 2
+
+
+def test_the_recorded_leaderboard_is_of_todays_study_and_todays_control():
+    recorded = json.loads((bundled("fixtures") / "trials" / "leaderboard.json").read_bytes())
+    design = read_design(EXAMPLES / "leaderboard.toml")
+    assert recorded["declared"] == design.declared
+    for case in recorded["cases"]:
+        control = arms.control_spec(parse_problem(case["problem"]), "plain", "desk", design.budget)
+        for pair in case["pairs"]:
+            assert pair["control"] == Archive().record(replace(control, seed=pair["seed"])).rl2
 
 
 def test_latex_takes_users_text_as_text():

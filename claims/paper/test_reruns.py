@@ -26,11 +26,6 @@ from pinncheck.judging.signatures import classify
 from pinncheck.testing import claim, judge, table, trained
 
 
-def pinnsformer(pde):
-    cells = [("desk", "fp32"), ("paper", "fp32"), ("paper", "fp64")]
-    return [protocols.pinnsformer(scale, pde, precision) for scale, precision in cells]
-
-
 @claim("paper.convection.aligned", "Paper Table 3", "table")
 @trained(*protocols.ALIGNMENT)
 def test_alignment_recovers_hard_convection(runs):
@@ -67,7 +62,7 @@ def test_losses_are_of_order_1_to_100_where_lbfgs_stops(runs):
 
 
 @claim("paper.pinnsformer.convection", "Paper Table 4", "training")
-@trained(*pinnsformer("convection"))
+@trained(*protocols.pinnsformer("convection"))
 def test_pinnsformer_fails_on_convection(runs):
     """PINNsFormer fails on every convection seed, with rL2 > 0.97."""
     size = {"rL2 > 0.97": ends_above(0.97, runs["pinnsformer"])} if runs.full_size else {}
@@ -75,7 +70,7 @@ def test_pinnsformer_fails_on_convection(runs):
 
 
 @claim("paper.pinnsformer.reaction", "Paper §4.2", "training")
-@trained(*pinnsformer("reaction"))
+@trained(*protocols.pinnsformer("reaction"))
 def test_pinnsformer_solves_reaction(runs):
     """PINNsFormer solves reaction, as PINNMamba does in `paper.table2.rerun`."""
     judge({"every seed succeeds": succeeds(runs["pinnsformer"])})

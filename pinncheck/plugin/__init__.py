@@ -5,8 +5,9 @@ import pytest
 
 from pinncheck.plugin import training, trial
 from pinncheck.plugin.judging import Judge
+from pinncheck.plugin.records import runs
 from pinncheck.plugin.summary import Summary
-from pinncheck.plugin.tiers import Tiers, runs
+from pinncheck.plugin.tiers import Tiers
 
 __all__ = ["runs"]
 
@@ -38,8 +39,6 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(training.Training(config), "pinncheck-training")
     config.pluginmanager.register(Tiers(), "pinncheck-tiers")
     config.pluginmanager.register(Judge(config), "pinncheck-judge")
-    if config.option.prefer_store and config.option.from_records:
-        config.pluginmanager.import_plugin("pinncheck.plugin.own_runs")
     if config.option.remedy:
         config.pluginmanager.register(trial.Trial(config), "pinncheck-trial")
     if not hasattr(config, "workerinput"):

@@ -1,12 +1,20 @@
-"""The options that say where, and for how long, a session trains."""
+"""Training a session's missing runs: where, and for how long."""
 
+import warnings
+from collections.abc import Generator
+from contextlib import suppress
+from pathlib import Path
 from time import time
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pinncheck.errors import InputError
+from pinncheck.plugin.items import study_of
+
 if TYPE_CHECKING:
     from pinncheck.runs import Store
+    from pinncheck.runs.pool import Wanted
     from pinncheck.runs.slurm import Slurm
     from pinncheck.runs.study import Scale
 
@@ -36,6 +44,17 @@ class Training:
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput[_ENDS] = self.ends
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        option = session.config.option
+        idle = option.collectonly or option.from_records or session.testsfailed
+        if not idle and any(map(study_of, session.items)):
+            with warnings.catch_warnings():
+                # pytest turns these on, and torch's compiler is full of them.
+                warnings.simplefilter("ignore", DeprecationWarning)
+                _train_missing(self, session)
+        return (yield)
+
     def store(self) -> "Store":
         from pinncheck.runs import Store
 
@@ -51,3 +70,58 @@ def training_of(config: pytest.Config) -> Training:
     plugin = config.pluginmanager.get_plugin("pinncheck-training")
     assert isinstance(plugin, Training)
     return plugin
+
+
+def _train_missing(training: Training, session: pytest.Session) -> None:
+    """Train before any test runs. xdist deals out tests, but this way its workers share runs."""
+    from pinncheck.report.terminal.progress import OUT_OF_TIME, local_trainer, say
+    from pinncheck.runs import machine_for
+    from pinncheck.training.checkpoint import OutOfTime
+
+    studies = list(filter(None, map(study_of, session.items)))
+    store, worker = training.store(), getattr(session.config, "workerinput", {}).get("workerid")
+
+    def wanted(*scales: "Scale") -> "list[Wanted]":
+        found: dict[Path, Wanted] = {}
+        for study in (study for study in studies if study.scale in scales):
+            # The test that needs a bad spec reports it.
+            with suppress(Exception):
+                runs = [(spec, machine_for(study.scale)) for spec in study.all_specs()]
+                found |= {store.path(*run): run for run in runs}
+        return list(found.values())
+
+    try:
+        if training.on_slurm:
+            for scale in sorted({study.scale for study in studies}):
+                local_trainer(store, training.slurm(scale))(wanted(scale))
+        else:
+            gpu = machine_for("paper").device == "cuda"
+            _train_here(wanted("desk", "paper") if gpu else wanted("desk"), store, worker)
+    except OutOfTime:
+        if worker in (None, "gw0"):
+            say(OUT_OF_TIME)
+    except InputError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+def _train_here(wanted: "list[Wanted]", store: "Store", worker: str | None) -> None:
+    from filelock import Timeout
+
+    from pinncheck.report.terminal.progress import say, training_bar
+    from pinncheck.training.checkpoint import OutOfTime
+
+    missing = [run for run in wanted if store.record(*run) is None]
+    if wanted and worker in (None, "gw0"):
+        say(f"\npinncheck: {len(missing)} of {len(wanted)} runs are missing from {store.folder}")
+    for number, (spec, machine) in enumerate(missing, start=1):
+        label = f"[{number}/{len(missing)}]"
+        try:
+            if store.record(spec, machine) is None:
+                with training_bar(spec, label, live=worker is None) as bar:
+                    bar.finish(store.run(spec, machine, bar.update, wait=False).record)
+        except Timeout:
+            continue
+        except OutOfTime:
+            raise
+        except Exception as error:  # noqa: BLE001
+            say(f"{label} failed, and the test that needs it will show why: {error!r}")

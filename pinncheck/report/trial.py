@@ -34,7 +34,7 @@ def remarks(case: Case) -> list[str]:
     if case["verdict"] == "inconclusive" and case["seeds_needed"]:
         found.append(f"About {case['seeds_needed']} seeds would settle it, if this trend holds.")
     elif case["verdict"] == "inconclusive":
-        found.append("The effect is too small or uneven for 200 seeds to settle it.")
+        found.append("If these seeds are typical, the effect is too small for 200 to settle it.")
     if not case["control"]["successes"] + case["treatment"]["successes"]:
         found.append("Both arms fail on every seed.")
     for name in ("control", "treatment"):

@@ -16,6 +16,7 @@ from queue import SimpleQueue
 from pinncheck import usercode
 from pinncheck.errors import InputError
 from pinncheck.files import CannotWrite
+from pinncheck.runs.keys import work_key
 from pinncheck.runs.store import Store
 from pinncheck.runs.workers import Worker
 from pinncheck.training import Machine, RunRecord, RunSpec
@@ -53,7 +54,7 @@ class Job:
     """One run for another process, which must load the user's files before it reads the spec."""
 
     def __init__(self, store: Store, spec: RunSpec, machine: Machine) -> None:
-        self.files, self.path = usercode.loaded_files(), store.path(spec, machine)
+        self.files, self.work = usercode.loaded_files(), work_key(spec)
         self.arguments = pickle.dumps((store, spec, machine))
 
     def __call__(self) -> Result:
@@ -67,13 +68,9 @@ class Job:
             store, spec, machine = pickle.loads(self.arguments)
         except ModuleNotFoundError:
             raise changed from None
-        if _work_of(store.path(spec, machine)) != _work_of(self.path):
+        if work_key(spec) != self.work:
             raise changed
         return store, spec, machine
-
-
-def _work_of(path: Path) -> str:
-    return path.stem.partition("-")[0]
 
 
 def workers_for(runs: Collection[Wanted]) -> int:

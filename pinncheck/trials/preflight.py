@@ -25,13 +25,7 @@ def rehearse(spec: RunSpec, machine: Machine) -> list[str]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
         warnings.filterwarnings("always", module="pinncheck")
-        repeats = None
-        # A crash on one seed is that seed's failure. On three it is a mistake.
-        for seed in (0, 1):
-            with suppress(InputError):
-                repeats = repeats if repeats is not None else _repeats(spec, machine, seed)
-        if repeats is None:
-            repeats = _repeats(spec, machine, 2)
+        repeats = _repeats(spec, replace(machine, compile=False))
     work_key(spec)
     notes = list(dict.fromkeys(str(warning.message) for warning in caught))
     if not repeats:
@@ -42,10 +36,17 @@ def rehearse(spec: RunSpec, machine: Machine) -> list[str]:
     return notes
 
 
-def _repeats(spec: RunSpec, machine: Machine, seed: int) -> bool:
-    short, machine = replace(brief(spec), seed=seed), replace(machine, compile=False)
-    with blamed("A rehearsal of a few steps"):
-        return same_weights(train(short, machine), trained_in_pieces(short, machine, kills=[5]))
+def _repeats(spec: RunSpec, machine: Machine) -> bool:
+    def on_seed(seed: int) -> bool:
+        short = replace(brief(spec), seed=seed)
+        with blamed("A rehearsal of a few steps"):
+            return same_weights(train(short, machine), trained_in_pieces(short, machine, kills=[5]))
+
+    # A crash on one seed is that seed's failure. On three it is a mistake.
+    for seed in (0, 1):
+        with suppress(InputError):
+            return on_seed(seed)
+    return on_seed(2)
 
 
 def compiles(spec: RunSpec, machine: Machine) -> bool:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from contextlib import suppress
-from dataclasses import replace
 from statistics import median
 from typing import Any
 
@@ -23,10 +22,6 @@ def rivals(control: RunSpec, scale: Scale) -> dict[str, RunSpec]:
         with suppress(InputError):
             found[name] = treated(control, remedies_of(name, control, scale))
     return found
-
-
-def seeded(spec: RunSpec, seeds: int) -> list[RunSpec]:
-    return [replace(spec, seed=seed) for seed in range(seeds)]
 
 
 def errors_of(results: list[Result]) -> list[float]:

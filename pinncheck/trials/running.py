@@ -1,29 +1,27 @@
 """Train what a design needs, and judge it."""
 
 import json
-from collections.abc import Callable
 from dataclasses import asdict, replace
-from itertools import takewhile
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from pinncheck.analysis.solvers import classical
 from pinncheck.files import strict_json, write_atomically
 from pinncheck.judging.comparison import Comparison, compare, scale_explains
 from pinncheck.runs import Store, machine_for
-from pinncheck.runs.archive import Archive
 from pinncheck.runs.keys import digest, work_key
 from pinncheck.runs.pool import Crash, Result, Wanted, train_all
-from pinncheck.training import Machine, RunRecord, RunSpec
+from pinncheck.training import RunRecord, RunSpec
 from pinncheck.trials import preflight
 from pinncheck.trials.bearings import bearings
 from pinncheck.trials.design import Case, Design
-from pinncheck.trials.ranking import errors_of, rivals, seeded, summary
+from pinncheck.trials.ranking import errors_of, rivals, summary
+from pinncheck.trials.runs import ArmRuns, Trainer
 
 FORMAT = 1
 WORTH_COMPILING = 300
 """With a smaller budget, a study of small networks ends before compiling would."""
-
-Trainer = Callable[[list[Wanted]], list[Result]]
 
 
 def run_trial(
@@ -35,7 +33,117 @@ def run_trial(
     reference recipe is trained if they do not, and with `rank` all the others are too.
     """
     store = store or Store()
-    return _Trial(design, store, trainer or (lambda runs: train_all(runs, store)), rank).result()
+    runs = ArmRuns(design.seeds, store, trainer or (lambda wanted: train_all(wanted, store)))
+    contests = [_Contest(case, design, runs) for case in design.cases()]
+    runs.train([(spec, each.machine) for each in contests for spec in each.specs])
+    compared = compare([each.errors() for each in contests], design.threshold)
+    judged = list(zip(contests, compared, strict=True))
+    runs.train([run for each, found in judged for run in each.wanted_rivals(found, rank)])
+    solver = cache(classical)
+    result = strict_json(
+        {
+            "format": FORMAT,
+            **{
+                k: getattr(design, k) for k in ("scale", "seeds", "budget", "threshold", "declared")
+            },
+            "cases": [
+                each.result(found, solver(each.control.problem, each.control.evaluation_grid))
+                for each, found in judged
+            ],
+        }
+    )
+    _keep(result, design, store.folder.parent / "trials")
+    return result
+
+
+def _keep(result: dict[str, Any], design: Design, folder: Path) -> None:
+    """Named by what was compared, so that only an edit or other seeds replace an old result."""
+    name = digest(repr(replace(design, seeds=1, declared=None)))
+    folder.mkdir(exist_ok=True)
+    write_atomically(folder / f"{design.scale}-{name[:16]}.json", json.dumps(result).encode())
+
+
+class _Contest:
+    """One case: its two arms, rehearsed, and the built-in remedies that it is ranked among."""
+
+    def __init__(self, case: Case, design: Design, runs: ArmRuns) -> None:
+        self.case, self.threshold, self.runs = case, design.threshold, runs
+        self.specs = self.control, self.treatment = case.control, case.treatment
+        self.rivals = rivals(case.control, design.scale)
+        compile = (design.budget or 0) > WORTH_COMPILING
+        self.usual_machine = self.machine = replace(machine_for(design.scale), compile=compile)
+        notes = [note for spec in self.specs for note in preflight.rehearse(spec, self.machine)]
+        if compile and not all(preflight.compiles(spec, self.machine) for spec in self.specs):
+            self.machine = replace(self.machine, compile=False)
+            notes.append("The loss cannot be traced, so both arms ran uncompiled.")
+        self.notes = [*dict.fromkeys(notes), *preflight.differences(*self.specs)]
+
+    def errors(self) -> tuple[list[float], list[float]]:
+        before, after = (errors_of(self.runs.fresh(spec, self.machine)) for spec in self.specs)
+        return before, after
+
+    def wanted_rivals(self, compared: Comparison, rank: bool) -> list[Wanted]:
+        wanted = [
+            (spec, self.usual_machine)
+            for name, spec in self.rivals.items()
+            if (rank or name == "reference") and not self.runs.recorded(spec)
+        ]
+        return wanted + [(self.rivals["loss-scale"], self.machine)] * (compared.ratio < 1)
+
+    def result(self, compared: Comparison, solver: dict[str, float] | None) -> dict[str, Any]:
+        case, (before, after) = self.case, self.errors()
+        control, treatment = (self.runs.fresh(spec, self.machine) for spec in self.specs)
+        arms = {
+            "control": self._summary(control, self.control),
+            "treatment": self._summary(treatment, self.treatment),
+        }
+        others, unranked = self._ranked_rivals()
+        ranking = [
+            {"name": "control", "role": "control", "recorded": False, **arms["control"]},
+            {"name": case.arm, "role": "treatment", "recorded": False, **arms["treatment"]},
+            *others,
+        ]
+        return {
+            "problem": str(self.control.problem),
+            "arm": case.arm,
+            "factors": case.factors,
+            **asdict(compared),
+            "pairs": [
+                _pair(seed, *runs) for seed, runs in enumerate(zip(control, treatment, strict=True))
+            ],
+            **arms,
+            "rescaled": self._rescaled(before, after) if compared.ratio < 1 else None,
+            "rank": 1 + sum(each["median"] < arms["treatment"]["median"] for each in ranking),
+            "ranking": sorted(ranking, key=lambda each: each["median"]),
+            "unranked": unranked,
+            "classical": solver,
+            "claims": bearings(case, before, compared.verdict),
+            "notes": self.notes + confounds(control, treatment),
+            "keys": {"control": work_key(self.control), "treatment": work_key(self.treatment)},
+        }
+
+    def _summary(self, results: list[Result], spec: RunSpec) -> dict[str, Any]:
+        return summary(results, spec, self.control, self.threshold)
+
+    def _rescaled(self, before: list[float], after: list[float]) -> dict[str, Any]:
+        spec = self.rivals["loss-scale"]
+        results = self.runs.fresh(spec, self.machine)
+        explains = scale_explains(before, after, errors_of(results))
+        return self._summary(results, spec) | {"explains_gain": explains}
+
+    def _ranked_rivals(self) -> tuple[list[dict[str, Any]], list[str]]:
+        """A row for each built-in remedy that has runs, and the names of the others."""
+        rows, unranked, own = [], [], work_key(self.treatment)
+        for name, spec in self.rivals.items():
+            if work_key(spec) == own:
+                continue
+            fresh = self.runs.fresh(spec, self.usual_machine)
+            if results := max(fresh, self.runs.recorded(spec), key=len):
+                origin = {"name": name, "role": "built-in", "recorded": results is not fresh}
+                rows.append(origin | self._summary(results, spec))
+            else:
+                unranked.append(name)
+        return rows, unranked
 
 
 def confounds(control: list[Result], treatment: list[Result]) -> list[str]:
@@ -49,133 +157,6 @@ def confounds(control: list[Result], treatment: list[Result]) -> list[str]:
                         f"Confounded: a pair's runs differ in {name}, {value} and {other}."
                     )
     return list(found.values())
-
-
-class _Trial:
-    def __init__(self, design: Design, store: Store, trainer: Trainer, rank: bool) -> None:
-        self.design, self.store, self.trainer, self.rank = design, store, trainer, rank
-        self.archive = Archive()
-        self.results: dict[str, Result] = {}
-
-    def result(self) -> dict[str, Any]:
-        design, cases = self.design, self.design.cases()
-        machines, notes = zip(*map(self.prepared, cases), strict=True)
-        arms = [(c.control, c.treatment) for c in cases]
-        self.train([(spec, m) for pair, m in zip(arms, machines, strict=True) for spec in pair])
-        pairs = [
-            tuple(errors_of(self.of(spec, machine)) for spec in pair)
-            for pair, machine in zip(arms, machines, strict=True)
-        ]
-        compared = compare([(first, second) for first, second in pairs], design.threshold)
-        judged = list(zip(cases, machines, compared, strict=True))
-        self.train([run for each in judged for run in self.wanted_rivals(*each)])
-        result = strict_json(
-            {
-                "format": FORMAT,
-                **{k: getattr(design, k) for k in ("scale", "seeds", "budget", "threshold")},
-                "declared": design.declared,
-                "cases": [self.case(*each, own) for each, own in zip(judged, notes, strict=True)],
-            }
-        )
-        # By what was compared and not by its code, so that an edit replaces the old result.
-        name = digest([design.budget, [(c.arm, c.factors, str(c.control.problem)) for c in cases]])
-        folder = self.store.folder.parent / "trials"
-        folder.mkdir(exist_ok=True)
-        write_atomically(folder / f"{design.scale}-{name[:16]}.json", json.dumps(result).encode())
-        return result
-
-    def prepared(self, case: Case) -> tuple[Machine, list[str]]:
-        machine, specs = self.machine(), (case.control, case.treatment)
-        notes = [note for spec in specs for note in preflight.rehearse(spec, machine)]
-        if machine.compile and not all(preflight.compiles(spec, machine) for spec in specs):
-            machine = replace(machine, compile=False)
-            notes.append("The loss cannot be traced, so both arms ran uncompiled.")
-        return machine, [*dict.fromkeys(notes), *preflight.differences(*specs)]
-
-    def machine(self) -> Machine:
-        budget = self.design.budget or 0
-        return replace(machine_for(self.design.scale), compile=budget > WORTH_COMPILING)
-
-    def train(self, arms: list[Wanted]) -> None:
-        # Seed by seed, so that a study cut short has whole pairs.
-        runs = [(replace(s, seed=seed), m) for seed in range(self.design.seeds) for s, m in arms]
-        new = [run for run in runs if self.store.path(*run).stem not in self.results]
-        for run, result in zip(new, self.trainer(new), strict=True):
-            self.results[self.store.path(*run).stem] = result
-
-    def of(self, spec: RunSpec, machine: Machine) -> list[Result]:
-        """An arm's runs that this trial or the store has, from seed 0 to the first that is not."""
-        found = []
-        for each in seeded(spec, self.design.seeds):
-            result = self.results.get(self.store.path(each, machine).stem)
-            if not (result := result or self.store.record(each, machine)):
-                break
-            found.append(result)
-        return found
-
-    def recorded(self, spec: RunSpec) -> list[Result]:
-        records = map(self.archive.record, seeded(spec, self.design.seeds))
-        return list(takewhile(bool, records))  # type: ignore[arg-type]
-
-    def wanted_rivals(self, case: Case, machine: Machine, compared: Comparison) -> list[Wanted]:
-        others, wanted = rivals(case.control, self.design.scale), []
-        for name, spec in others.items():
-            if (self.rank or name == "reference") and not self.recorded(spec):
-                wanted.append((spec, self.machine()))
-        if compared.ratio < 1:
-            wanted.append((others["loss-scale"], machine))
-        return wanted
-
-    def case(
-        self, case: Case, machine: Machine, compared: Comparison, notes: list[str]
-    ) -> dict[str, Any]:
-        control, treatment = self.of(case.control, machine), self.of(case.treatment, machine)
-        before, after, threshold = errors_of(control), errors_of(treatment), self.design.threshold
-        others = rivals(case.control, self.design.scale)
-
-        def row(results: list[Result], spec: RunSpec) -> dict[str, Any]:
-            return summary(results, spec, case.control, threshold)
-
-        rescaled = None
-        if compared.ratio < 1:
-            results = self.of(others["loss-scale"], machine)
-            explains = scale_explains(before, after, errors_of(results))
-            rescaled = row(results, others["loss-scale"]) | {"explains_gain": explains}
-        arms = {"control": row(control, case.control), "treatment": row(treatment, case.treatment)}
-        ranking = [
-            {"name": "control", "role": "control", "recorded": False, **arms["control"]},
-            {"name": case.arm, "role": "treatment", "recorded": False, **arms["treatment"]},
-        ]
-        unranked = []
-        for name, spec in others.items():
-            if work_key(spec) == work_key(case.treatment):
-                continue
-            fresh = self.of(spec, self.machine())
-            results = max(fresh, self.recorded(spec), key=len)
-            if results:
-                origin = {"name": name, "role": "built-in", "recorded": results is not fresh}
-                ranking.append(origin | row(results, spec))
-            else:
-                unranked.append(name)
-        ranking.sort(key=lambda each: each["median"])
-        return {
-            "problem": str(case.control.problem),
-            "arm": case.arm,
-            "factors": case.factors,
-            **asdict(compared),
-            "pairs": [
-                _pair(seed, *runs) for seed, runs in enumerate(zip(control, treatment, strict=True))
-            ],
-            **arms,
-            "rescaled": rescaled,
-            "rank": 1 + sum(each["median"] < arms["treatment"]["median"] for each in ranking),
-            "ranking": ranking,
-            "unranked": unranked,
-            "classical": classical(case.control.problem, case.control.evaluation_grid),
-            "claims": bearings(case, before, compared.verdict),
-            "notes": notes + confounds(control, treatment),
-            "keys": {"control": work_key(case.control), "treatment": work_key(case.treatment)},
-        }
 
 
 def _pair(seed: int, control: Result, treatment: Result) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from pinncheck.report.page.claims import cards
 from pinncheck.report.page.figures import cost, inside, studies
 from pinncheck.report.page.figures.drawing import Figure
 from pinncheck.report.page.findings import findings
-from pinncheck.report.page.own import cells_of
+from pinncheck.report.page.own_runs import cells_of
 from pinncheck.report.page.results import Results, scale_name
 from pinncheck.report.trial import number
 

@@ -1,13 +1,15 @@
 """Everything that the page shows, before it is put into words or pictures."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, Self
 
 from pinncheck.locations import bundled, cache
 from pinncheck.report.errata import Entry
-from pinncheck.report.page.own import OwnRun, Trial, measured, read_each, read_run, read_trial
+from pinncheck.report.page.own_runs import OwnRun, own_runs
+from pinncheck.report.page.trials import Trial, measured, read_trials
+from pinncheck.runs import Store
 
+MOST_NOTES = 20
 Row = dict[str, Any]
 """A claim's verdict on one study, or without training, as `pinncheck.suite.verify` gives it."""
 
@@ -25,13 +27,11 @@ class Results:
         """Of two rows for one study the later counts, unless it was not run."""
         ordered = sorted(rows, key=lambda row: row["verdict"] != "not-run")
         latest = {(row["id"], row["study"]): row for row in ordered}
-        runs, notes = read_each((cache() / "runs").rglob("*.npz"), read_run)
-        trials: list[Trial] = []
-        for folder, recorded in ((cache(), False), (bundled("fixtures"), True)):
-            files = (folder / "trials").glob("*.json")
-            found, more = read_each(files, partial(read_trial, recorded=recorded))
-            trials, notes = trials + found, notes + more
-        return cls(entries, [latest[key] for key in sorted(latest)], runs, trials, notes)
+        runs, damaged = own_runs(Store())
+        theirs, unread = read_trials(cache() / "trials", recorded=False)
+        ours, broken = read_trials(bundled("fixtures") / "trials", recorded=True)
+        notes = _passed_over([*damaged, *unread, *broken])
+        return cls(entries, [latest[key] for key in sorted(latest)], runs, theirs + ours, notes)
 
     def studies(self, id: str) -> list[Row]:
         """A claim's studies that have runs."""
@@ -40,6 +40,13 @@ class Results:
     @property
     def trained(self) -> list[Row]:
         return [row for row in self.rows if row["runs"]]
+
+
+def _passed_over(names: list[str]) -> list[str]:
+    notes = [f"Passed over {name!r}: it is damaged, or not of our format." for name in names]
+    if len(notes) > MOST_NOTES:
+        notes[MOST_NOTES:] = [f"Passed over {len(notes) - MOST_NOTES} more files."]
+    return notes
 
 
 def values(row: Row, arm: str, name: str = "rl2") -> list[float]:

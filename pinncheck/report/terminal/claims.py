@@ -5,28 +5,32 @@ from collections.abc import Sequence
 from typing import Any
 
 from rich.console import RenderableType
+from rich.padding import Padding
 from rich.syntax import Syntax
 from rich.text import Text
 
-from pinncheck.report.terminal.tables import CAVEATS, render, table_of, verdict_text
+from pinncheck.report.terminal.tables import CAVEATS, narrow, render, table_of, verdict_text
 
 
 def verdict_table(rows: Sequence[dict[str, Any]], *, colour: bool) -> str:
-    table = table_of("claim", "verdict", "scale", "stated", "measured")
+    table = table_of("claim", "verdict", "scale", "stated", "measured", whole=["claim", "verdict"])
+    lines: list[RenderableType] = []
     for row in rows:
         verdict = verdict_text(row["verdict"], "" if row["expected"] else " (FAILED)")
         scale = (row["study"] or row["scale"]) + (" recorded" if row["recorded"] else "")
+        lines.append(Text.assemble((row["id"], "bold"), "  ", verdict, "  ", scale))
         # A study's findings are few and each matters. Other claims show the deciding check.
         for index, shown in enumerate(row["checks"] if row["study"] and row["checks"] else [row]):
             stated = f"{shown['label']}: {shown['stated']}" if shown["label"] else shown["stated"]
             heading = ("", "", "") if index else (row["id"], verdict, scale)
             table.add_row(*heading, stated, shown["measured"])
+            said = f"stated {stated}; measured " * bool(stated) + shown["measured"]
+            lines.append(Padding(said, (0, 0, 0, 4)))
     counts = Counter(row["verdict"] for row in rows).most_common()
     present = {row["scale"] for row in rows} | {"recorded" for row in rows if row["recorded"]}
     caveats = [text for name, text in CAVEATS.items() if name in present]
-    return render(
-        table, "", ", ".join(f"{n} {name}" for name, n in counts), *caveats, colour=colour
-    )
+    tally = ", ".join(f"{n} {name}" for name, n in counts)
+    return render(*(lines if narrow() else [table]), "", tally, *caveats, colour=colour)
 
 
 def _verdicts(entry: dict[str, Any]) -> Text:
@@ -37,7 +41,7 @@ def _verdicts(entry: dict[str, Any]) -> Text:
 
 
 def registry_table(entries: Sequence[dict[str, Any]], *, colour: bool) -> str:
-    table = table_of("claim", "source", "kind", "verdict in the ledger")
+    table = table_of("claim", "source", "kind", "verdict in the ledger", whole=["claim"])
     for entry in entries:
         table.add_row(entry["id"], entry["source"], entry["kind"], _verdicts(entry))
     return render(

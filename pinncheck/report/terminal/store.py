@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pinncheck.report.terminal.tables import render, table_of
+from pinncheck.report.terminal.tables import narrow, render, table_of
+
+SHORT_KEY = 10
 
 
 def megabytes(size: int) -> str:
@@ -21,13 +23,16 @@ def counted(names: Sequence[str]) -> str:
 def store_table(rows: Sequence[dict[str, Any]], folder: Path, *, colour: bool) -> str:
     if not rows:
         return f"No runs in {folder}\n"
-    table = table_of("key", "state", "run", "seed", "rL2", "size", "written")
+    headers = "key", "state", "run", "seed", "rL2", "size", "written"
+    shown = 5 if narrow() else len(headers)
+    table = table_of(*headers[:shown], whole=["key"])
+    starts = Counter(row["key"][:SHORT_KEY] for row in rows)
     for row in rows:
         state = [row["state"], *(flag for flag in ("adopted", "outdated") if row[flag])]
         run = [row["problem"], row["model"], *row["remedies"], row["precision"]]
         error = "diverged" if row["rl2"] is None else f"{row['rl2']:.3g}"
-        table.add_row(
-            row["key"],
+        cells = (
+            start if starts[start := row["key"][:SHORT_KEY]] == 1 and narrow() else row["key"],
             ", ".join(state),
             " ".join(filter(None, run)),
             "" if row["seed"] is None else str(row["seed"]),
@@ -35,6 +40,7 @@ def store_table(rows: Sequence[dict[str, Any]], folder: Path, *, colour: bool) -
             megabytes(row["bytes"]),
             row["modified"][:10],
         )
+        table.add_row(*cells[:shown])
     states = ", ".join(f"{n} {state}" for state, n in Counter(r["state"] for r in rows).items())
     total = megabytes(sum(row["bytes"] for row in rows))
     return render(table, f"\n{states}; {total} in {folder}", colour=colour)

@@ -1,5 +1,6 @@
 """What all output to a terminal is drawn with."""
 
+from collections.abc import Collection
 from shutil import get_terminal_size
 
 from rich import box
@@ -26,19 +27,28 @@ CAVEATS = {
 }
 
 
+def _width() -> int:
+    return get_terminal_size((150, 24)).columns
+
+
+def narrow() -> bool:
+    """Whether a table of long texts would be left with two words to a line."""
+    return _width() < 120
+
+
 def render(*parts: RenderableType, colour: bool) -> str:
-    width = get_terminal_size((150, 24)).columns
     # Without markup, brackets in a claim's text stay text.
     console = Console(
-        width=width, force_terminal=colour, markup=False, highlight=False, emoji=False
+        width=_width(), force_terminal=colour, markup=False, highlight=False, emoji=False
     )
     with console.capture() as captured:
         console.print(*parts, sep="\n")
     return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
 
 
-def table_of(*headers: str) -> Table:
-    columns = [Column(header, overflow="fold") for header in headers]
+def table_of(*headers: str, whole: Collection[str] = ()) -> Table:
+    """Cells of the `whole` columns are never broken, so that they can be copied."""
+    columns = [Column(header, overflow="fold", no_wrap=header in whole) for header in headers]
     return Table(
         *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
     )

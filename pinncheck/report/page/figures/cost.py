@@ -26,8 +26,8 @@ from pinncheck.report.page.figures.drawing import (
     logarithmic,
     plain,
 )
-from pinncheck.report.page.own import Point, solver_point
 from pinncheck.report.page.results import Results, origin, scale_name, values
+from pinncheck.report.page.trials import Point, solver_point
 from pinncheck.trials.arms import FAILURE_CASES
 
 KINDS = {
@@ -116,10 +116,10 @@ def error_against_cost(results: Results) -> Figure:
             alt = "; ".join(f"{p.name}: {p.rl2:.2g} in {p.seconds:.3g} s" for _, p in points)
             rankings.append(Panel(title, alt, partial(_ranking, arms), 1.2 + 0.16 * len(arms)))
     caption = (
-        "Median error against wall time without compiling, and then the same remedies by name. All "
+        "Median error against training time, and then the same remedies by name. All "
         "the built-in ones have the same budget of evaluations. The reference recipe was chosen in "
-        "pilots, and the others were not tuned. Recorded times come from another machine, at times "
-        "a busy one, so read only their order of magnitude. The classical solver is a spectral or "
+        "pilots, and the others were not tuned. Recorded times come from another machine, so "
+        "compare them only with each other. The classical solver is a spectral or "
         "Runge–Kutta method."
     )
     if any(not trial.recorded for trial in results.trials):
