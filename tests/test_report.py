@@ -261,6 +261,16 @@ def test_the_reference_recipe_is_held_against_its_best_rival_even_if_it_loses():
     ]
 
 
+def test_the_findings_name_each_target_that_our_recipe_misses():
+    row = {"id": "ours.reference.accuracy", "scale": "desk", "recorded": True, "runs": {"arm": []}}
+    met = row | {"study": "desk-wave", "verdict": "reproduced"}
+    missed = row | {"study": "desk-allen-cahn", "verdict": "not-reproduced"}
+    missed |= {"stated": "allen-cahn:rate=5: 4e-07", "measured": "median 0.1"}
+    misses, _ = findings(Results([], [met, missed]))
+    assert "misses 1 of our 2" in misses.text
+    assert misses.points == ["allen-cahn: median 0.1, against 4e-07 (desk scale, recorded)."]
+
+
 def test_diverged_and_exact_runs_can_be_drawn():
     panel = slopes("", {"control": [np.inf, 0.0], "treatment": [np.inf, np.nan]})
     assert "0 of 2 succeed" in texts_of(panel.data_url())

@@ -1,4 +1,4 @@
-"""The reviewed list of expected verdicts. Nothing writes it but a person with an editor."""
+"""The list of expected verdicts. No command writes it."""
 
 import tomllib
 from pathlib import Path

@@ -69,10 +69,7 @@ def page_of(results: Results) -> Page:
         zip=zip,
         results=results,
         findings=found,
-        tallies={
-            name: Counter(row["verdict"] for row in results.rows if row["scale"] in scales)
-            for name, scales in TIERS.items()
-        },
+        tallies={name: _tally(results, scales) for name, scales in TIERS.items()},
         cards=cards(results),
         sources=SOURCES,
         errata={v: (text, errata(results.entries, v)) for v, text in INTRODUCTIONS.items()},
@@ -83,6 +80,10 @@ def page_of(results: Results) -> Page:
         today=date.today(),
     )
     return Page(html, [*map(str, found)], [each.title for each in drawn if each.panels])
+
+
+def _tally(results: Results, scales: tuple[str, ...]) -> Counter[str]:
+    return Counter(row["verdict"] for row in results.of_sources(*scales))
 
 
 def _hash(text: str) -> str:

@@ -6,7 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from pinncheck.judging.statistics import successes
-from pinncheck.report.errata import errata, source_of
+from pinncheck.report.errata import errata
 from pinncheck.report.page.results import Results, Row, provenance, values, variant
 
 
@@ -34,7 +34,7 @@ def findings(results: Results) -> list[Finding]:
     """A finding whose runs are missing is left out."""
     fast, refuted = Finding("Without training", "claims", _fast(results)), _refuted(results)
     retrained = Finding("Retrained", "claims", _retrained(results))
-    studies = _alignment(results), _derivative(results), _reference(results)
+    studies = _alignment(results), _derivative(results), _reference(results), _targets(results)
     found = fast, refuted, retrained, *studies, Finding("Not run", "reading", _not_run(results))
     return [finding for finding in found if finding and finding.text]
 
@@ -49,20 +49,16 @@ def _counted(rows: list[Row]) -> str:
     return _listed(f"{n} {PHRASES.get(v, (f'is {v}', f'are {v}'))[n > 1]}" for v, n in counts)
 
 
-def _of_sources(results: Results, *scales: str) -> list[Row]:
-    return [r for r in results.rows if r["scale"] in scales and source_of(r["id"]) != "ours"]
-
-
 def _solved(row: Row, arm: str) -> int:
     return successes(values(row, arm))
 
 
 def _fast(results: Results) -> str:
-    if not (rows := _of_sources(results, "fast", "table")):
+    if not (rows := results.of_sources("fast", "table")):
         return ""
     return (
         f"Of the sources' {len(rows)} claims with a test that needs no training, {_counted(rows)}. "
-        f"For {len(_of_sources(results, 'table'))} of them, the test shows only whether a source "
+        f"For {len(results.of_sources('table'))} of them, the test shows only whether a source "
         "agrees with its own numbers."
     )
 
@@ -78,7 +74,7 @@ def _refuted(results: Results) -> Finding | None:
 def _retrained(results: Results) -> str:
     sentences = []
     for scale, kind in (("paper", "at full size"), ("desk", "in small CPU trainings")):
-        if rows := [row for row in _of_sources(results, scale) if row["runs"]]:
+        if rows := [row for row in results.of_sources(scale) if row["runs"]]:
             recorded = sum(row["recorded"] for row in rows)
             sentences.append(
                 f"Of {len(rows)} studies of the sources' claims {kind} "
@@ -138,20 +134,35 @@ def _reference(results: Results) -> Finding | None:
     return _by_study(
         "Our recipe",
         "figure-cost",
-        "The median error of our reference recipe, against the best other built-in remedy for the "
-        "MLP, on the same budget of evaluations:",
+        "The median error of our reference recipe, which we tuned, against the best built-in "
+        "remedy for the MLP, which we did not, on the same budget of evaluations:",
         [row for row in results.studies("ours.reference.ranks_first") if "control" in row["runs"]],
         clause,
+    )
+
+
+def _targets(results: Results) -> Finding | None:
+    """So that our own misses are as plain as the sources'."""
+    rows = results.studies("ours.reference.accuracy")
+    missed = [row for row in rows if row["verdict"] != "reproduced"]
+    return _by_study(
+        "Our misses",
+        "ours.reference.accuracy",
+        f"Trained to the end, that recipe misses {len(missed)} of our {len(rows)} targets:",
+        missed,
+        lambda row: f"{row['measured']}, against {row['stated'].rpartition(': ')[2]}",
     )
 
 
 def _not_run(results: Results) -> str:
     sentences = []
     for scale, name in (("paper", "full-size"), ("desk", "desk")):
-        rows = [row for row in results.rows if row["scale"] == scale]
+        rows = results.of_sources(scale)
         if missing := sum(row["verdict"] == "not-run" for row in rows):
             share = "all" if missing == len(rows) else f"{missing} of the"
-            sentences.append(f"Runs are missing for {share} {len(rows)} {name} studies.")
+            sentences.append(
+                f"Runs are missing for {share} {len(rows)} {name} studies of the sources."
+            )
     runs = (run for row in results.trained for arm in row["runs"].values() for run in arm)
     if not any(run["device"] == "cuda" for run in runs):
         sentences.append(

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from pinncheck.locations import bundled, cache
-from pinncheck.report.errata import Entry
+from pinncheck.report.errata import Entry, source_of
 from pinncheck.report.page.own_runs import OwnRun, own_runs
 from pinncheck.report.page.trials import Trial, measured, read_trials
 from pinncheck.runs import Store
@@ -36,6 +36,10 @@ class Results:
     def studies(self, id: str) -> list[Row]:
         """A claim's studies that have runs."""
         return [row for row in self.rows if row["id"] == id and row["runs"]]
+
+    def of_sources(self, *scales: str) -> list[Row]:
+        """The rows at these scales, without those of our own claims."""
+        return [r for r in self.rows if r["scale"] in scales and source_of(r["id"]) != "ours"]
 
     @property
     def trained(self) -> list[Row]:
@@ -71,5 +75,4 @@ def provenance(row: Row) -> str:
 
 def variant(row: Row) -> str:
     """`desk-beta20-fp32` as `β = 20, FP32`."""
-    parts = row["study"].split("-")[1:]
-    return ", ".join(part.replace("beta", "β = ").replace("fp", "FP") for part in parts)
+    return row["study"].partition("-")[2].replace("beta", "β = ").replace("-fp", ", FP")

@@ -127,7 +127,7 @@ def error_axis(axes: Axes, threshold: float = THRESHOLD) -> None:
 
 def legend(axes: Axes, columns: int = 2) -> None:
     """Below the axis and its labels, where it hides nothing."""
-    below = axes.transAxes + ScaledTranslation(0, -0.42, axes.figure.dpi_scale_trans)
+    below = axes.transAxes + ScaledTranslation(0, -0.46, axes.figure.dpi_scale_trans)
     axes.legend(loc="upper center", bbox_to_anchor=(0.42, 0), bbox_transform=below, ncols=columns)
 
 

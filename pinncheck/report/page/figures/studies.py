@@ -87,6 +87,8 @@ def _beside(
             axes.plot([], [], linestyle="", label=name, **style)
             for place in errors:
                 seeds_at(axes, places.index(place) + shift, errors[place], **style)
+        for band in range(0, len(places), 2):
+            axes.axvspan(band - 0.5, band + 0.5, color="0.96", linewidth=0, zorder=-1)
         axes.set_xticks(range(len(places)), places, fontsize=8)
         axes.set(xlim=(-0.6, len(places) - 0.4), xlabel=xlabel)
         error_axis(axes)
