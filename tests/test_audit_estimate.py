@@ -90,11 +90,7 @@ def test_each_source_of_error_is_counted(name):
 
 @pytest.mark.parametrize(
     ("problem", "other"),
-    [
-        (Reaction(5), Reaction(5.01)),
-        (Wave(2), Wave(2.001)),
-        (Convection(50), Convection(50.001)),
-    ],
+    [(Reaction(5), Reaction(5.01)), (Wave(2), Wave(2.001)), (Convection(50), Convection(50.001))],
     ids=str,
 )
 def test_the_estimate_is_close_for_a_slightly_wrong_coefficient(problem, other):

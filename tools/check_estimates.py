@@ -8,15 +8,16 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from math import isfinite
 from typing import Any
 
-import numpy as np
 import torch
 
 from pinncheck import models, problems, remedies, training
 from pinncheck.analysis.estimate import estimate_error, true_error
 from pinncheck.report.terminal.progress import title
 from pinncheck.runs import Store
+from pinncheck.runs.stored import read_run
 from pinncheck.training import RunSpec, Solution
 from pinncheck.training.loss import Loss
 
@@ -35,18 +36,17 @@ def stored_runs(most: int) -> Iterator[tuple[RunSpec, float, Solution]]:
     """Each run's spec, error and field. Diverged runs and users' own classes are left out."""
     taken: Counter[str] = Counter()
     for path in sorted(Store().folder.glob("*.npz")):
-        with np.load(path) as arrays:
-            record = json.loads(arrays["record"].item())
-            pieces = zip(arrays["starts"].tolist(), torch.tensor(arrays["weights"]), strict=True)
-        cell = json.dumps(record["spec"] | {"seed": 0})
-        if record["rl2"] is not None and taken[cell] < most:
+        if not (run := read_run(path)) or not isfinite(run.record.rl2):
+            continue
+        if taken[cell := json.dumps(run.record.spec | {"seed": 0})] < most:
             try:
-                spec = rebuilt(record["spec"])
+                spec = rebuilt(run.record.spec)
             except (KeyError, TypeError) as error:
                 print(f"{path.name} is left out: {error!r}", file=sys.stderr)
                 continue
             taken[cell] += 1
-            yield spec, record["rl2"], Solution(Loss(spec), dict(pieces))
+            pieces = zip(run.starts.tolist(), torch.tensor(run.weights), strict=True)
+            yield spec, run.record.rl2, Solution(Loss(spec), dict(pieces))
 
 
 def main(most: int) -> int:

@@ -11,16 +11,7 @@ from pinncheck.analysis.bounds import norm, theorem1
 from pinncheck.analysis.candidates import exact, frozen, losses, slow_wave, zero
 from pinncheck.calculus import Jet, field_of
 from pinncheck.problems import Convection
-from pinncheck.testing import (
-    above,
-    check,
-    claim,
-    exactly,
-    identically,
-    near,
-    printed,
-    rows,
-)
+from pinncheck.testing import above, check, claim, exactly, identically, near, printed, rows
 from pinncheck.training import LossWeights
 from pinncheck.training.scoring import relative_error, score
 

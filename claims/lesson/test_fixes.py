@@ -197,11 +197,7 @@ def test_every_removal_hurts_in_the_guides_table():
 @pytest.mark.parametrize("time_scale", [1, 4])
 def test_random_features_solve_slow_convection(time_scale):
     """200 fixed tanh features and least squares work at β = 1. We ask for an error below 1e-3."""
-    check(
-        "median error",
-        random_feature_error(1, 1, time_scale),
-        below(1e-3),
-    )
+    check("median error", random_feature_error(1, 1, time_scale), below(1e-3))
 
 
 @claim("lesson.random_features.fails", "Lesson §3, figure", "numeric")
@@ -220,16 +216,8 @@ def test_ten_windows_repair_it_if_the_features_vary_within_one(time_scale):
 
     The lesson gives no feature scale, and here the verdict does hang on it. We ask for 1%.
     """
-    slip(
-        "median error at scale 1",
-        random_feature_error(30, 10, time_scale=1),
-        below(0.01),
-    )
-    check(
-        "median error",
-        random_feature_error(30, 10, time_scale),
-        below(0.01),
-    )
+    slip("median error at scale 1", random_feature_error(30, 10, time_scale=1), below(0.01))
+    check("median error", random_feature_error(30, 10, time_scale), below(0.01))
 
 
 @claim("lesson.literature.weak_baselines", "Lesson, opening", "cited")

@@ -5,11 +5,7 @@ from math import inf
 from pinncheck.auditing.interpolation import interpolated, start_of
 from pinncheck.auditing.probes import of_files, of_terms, of_values
 from pinncheck.auditing.result import Audit, Finding
-from pinncheck.auditing.samples import (
-    FAILED,
-    WRONG,
-    Samples,
-)
+from pinncheck.auditing.samples import FAILED, WRONG, Samples
 from pinncheck.auditing.subject import Subject
 from pinncheck.errors import InputError
 from pinncheck.problems import PROBLEMS

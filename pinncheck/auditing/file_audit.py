@@ -44,10 +44,7 @@ def audit_file(result: Audit, points: Tensor, values: Tensor) -> None:
         samples = at(points)
         if not samples.within(WRONG):
             result.probe(
-                of_files.swapped_file,
-                samples,
-                problem,
-                at(points.flip(1)) if exchanged else None,
+                of_files.swapped_file, samples, problem, at(points.flip(1)) if exchanged else None
             )
     if samples.reference is None:
         result.notes.append(f"{problem.name} has no reference at these points.")

@@ -8,12 +8,7 @@ from pinncheck.auditing.borrowing import Borrowed
 from pinncheck.auditing.probes import of_models, of_values
 from pinncheck.auditing.reference import reference_grid
 from pinncheck.auditing.result import Audit
-from pinncheck.auditing.samples import (
-    Samples,
-    domain,
-    fresh,
-    rms,
-)
+from pinncheck.auditing.samples import Samples, domain, fresh, rms
 from pinncheck.auditing.subject import Subject
 from pinncheck.errors import InputError
 

@@ -6,9 +6,7 @@ from torch import Tensor
 
 from pinncheck import usercode
 from pinncheck.auditing.result import Audit
-from pinncheck.auditing.samples import (
-    domain,
-)
+from pinncheck.auditing.samples import domain
 from pinncheck.problems import Problem
 from pinncheck.problems.base import NoReference
 

@@ -15,9 +15,7 @@ from pinncheck.auditing.model_audit import audit_model
 from pinncheck.auditing.probes import of_terms
 from pinncheck.auditing.reading.roles import read_samples
 from pinncheck.auditing.result import Audit
-from pinncheck.auditing.samples import (
-    WRONG,
-)
+from pinncheck.auditing.samples import WRONG
 from pinncheck.auditing.subject import needed_by
 from pinncheck.errors import InputError
 from pinncheck.models.released import load_pinnmamba

@@ -48,10 +48,7 @@ _kernels: dict[str, Kernel] = {}
 
 
 def build_kernel(
-    residuals: Residuals,
-    inputs: Sequence[Tensor],
-    weights: Sequence[Tensor],
-    compile: bool = True,
+    residuals: Residuals, inputs: Sequence[Tensor], weights: Sequence[Tensor], compile: bool = True
 ) -> Kernel:
     """`sum_of_squares` for inputs laid out like these, uncompiled if it cannot be compiled.
 
