@@ -1,5 +1,8 @@
 """Set-up that ships with the claims, so that they run the same from an installed package."""
 
+import atexit
+import gc
+
 import torch
 from hypothesis import settings
 
@@ -8,6 +11,8 @@ settings.register_profile("claims", derandomize=True, deadline=None, database=No
 settings.load_profile("claims")
 # Workers would otherwise each take every core.
 torch.set_num_threads(1)
+# Python would spend most of a second at exit looking for garbage among torch's objects.
+atexit.register(gc.freeze)
 
 
 def pytest_configure(config):

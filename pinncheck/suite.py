@@ -20,7 +20,7 @@ pinncheck_ledger = {ledger}
 filterwarnings = ignore::DeprecationWarning:torch
 """
 # pytest reports Ctrl-C briefly only once its session has begun. Collecting garbage while torch is
-# imported, and again at exit, finds none and takes a fifth of a listing's time.
+# imported finds none, and takes a tenth of a listing's time.
 LAUNCHER = """
 import gc, sys
 gc.set_threshold(100_000)
@@ -29,7 +29,6 @@ try:
     status = pytest.main()
 except KeyboardInterrupt:
     status = 2
-gc.freeze()
 sys.exit(status)
 """
 

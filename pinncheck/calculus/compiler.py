@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from pinncheck.calculus.cpu import tune_for_cpu
+from pinncheck.calculus.cpu import INDUCTOR_ON_CPU, tune_for_cpu
 from pinncheck.calculus.cuda import replayed
 
 aten = torch.ops.aten
@@ -85,7 +85,7 @@ def _compiled(
         graph = traced()
         _multiply_outer_products(graph)
         flops = _product_flops(graph)
-        if example[0].device.type == "cpu":
+        if on_cpu := example[0].device.type == "cpu":
             tune_for_cpu(graph)
         try:
             with warnings.catch_warnings(action="ignore", category=FutureWarning):
@@ -93,7 +93,7 @@ def _compiled(
                     graph,
                     [*example],
                     dynamic_shapes="from_example_inputs",
-                    options={"config_patches": _INDUCTOR},
+                    options={"config_patches": _INDUCTOR | (INDUCTOR_ON_CPU if on_cpu else {})},
                 )
         except (InductorError, InvalidCxxCompiler) as error:
             reason = str(error).strip().splitlines()[0]
@@ -125,7 +125,4 @@ _INDUCTOR = {
     "alignment_asserts": False,
     # On CUDA it would pick the order of a sum by timing, and a resumed run would round otherwise.
     "deterministic": True,
-    # Take the processor's word for its vector instructions. Inductor's trial of each set costs a
-    # third of a first compilation, and a compiler that lacks one fails on the kernel instead.
-    "cpp.vec_isa_ok": True,
 }

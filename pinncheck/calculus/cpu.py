@@ -12,6 +12,16 @@ from torch.fx.proxy import GraphAppendingTracer
 
 aten = torch.ops.aten
 
+INDUCTOR_ON_CPU = {
+    # All of a graph's kernels then share one C++ file. Apart, each of a dozen parses the headers
+    # again, or waits for a precompiled header that takes longer to make than the one file does.
+    "cpp_wrapper": True,
+    "cpp_cache_precompile_headers": False,
+    # Take the processor's word for its vector instructions, which Inductor would try one set at a
+    # time. A compiler that lacks them fails on the kernels instead.
+    "cpp.vec_isa_ok": True,
+}
+
 _operators = torch.library.Library("pinncheck", "DEF")
 _operators.define("onednn_mm(Tensor a, Tensor b) -> Tensor", tags=(torch.Tag.flexible_layout,))
 _operators.impl("onednn_mm", lambda a, b: a.new_empty(len(a), b.shape[1]), "Meta")

@@ -3,6 +3,8 @@
 Commands import what they need when they run, so that `--help` answers at once.
 """
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -41,6 +43,8 @@ def _options(version: Annotated[bool, _VERSION] = False) -> None:
 
 
 def main() -> None:
+    # Python would spend most of a second at exit looking for garbage among torch's objects.
+    atexit.register(gc.freeze)
     try:
         app()
     except InputError as error:
