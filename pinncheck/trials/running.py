@@ -35,7 +35,8 @@ def run_trial(
     store = store or Store()
     runs = ArmRuns(design.seeds, store, trainer or (lambda wanted: train_all(wanted, store)))
     contests = [_Contest(case, design, runs) for case in design.cases()]
-    runs.train([(spec, each.machine) for each in contests for spec in each.specs])
+    # All the controls first, so that workers begin by compiling different problems.
+    runs.train([(each.specs[arm], each.machine) for arm in (0, 1) for each in contests])
     compared = compare([each.errors() for each in contests], design.threshold)
     judged = list(zip(contests, compared, strict=True))
     runs.train([run for each, found in judged for run in each.wanted_rivals(found, rank)])
