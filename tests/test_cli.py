@@ -106,3 +106,19 @@ def test_version_is_the_one_to_cite(pinncheck):
     citation = (Path(__file__).parent.parent / "CITATION.cff").read_text("utf-8")
     (version,) = re.findall("^version: (.*)", citation, re.MULTILINE)
     assert pinncheck("--version")[:2] == (0, f"pinncheck {version}\n")
+
+
+@pytest.mark.parametrize(("recorded", "told"), [(False, True), (True, False)])
+def test_rounding_is_offered_as_a_cause_only_for_fresh_runs(pinncheck, monkeypatch, recorded, told):
+    row = {"id": "a", "verdict": "inconclusive", "expected": False, "recorded": recorded}
+    row |= {
+        "scale": "desk",
+        "study": "desk",
+        "checks": [],
+        "label": "",
+        "stated": "",
+        "measured": "",
+    }
+    monkeypatch.setattr("pinncheck.suite.verify", lambda *_: (False, [row]))
+    status, output, _ = pinncheck("verify")
+    assert (status, "rounding" in output) == (1, told)

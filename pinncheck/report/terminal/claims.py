@@ -11,6 +11,16 @@ from rich.text import Text
 
 from pinncheck.report.terminal.tables import CAVEATS, narrow, render, table_of, verdict_text
 
+ROUNDING = (
+    "FAILED: not the ledger's verdict. Another processor's rounding alone can move a desk verdict "
+    "to or from inconclusive."
+)
+
+
+def _moved_on_a_fresh_desk(row: dict[str, Any]) -> bool:
+    fresh = row["scale"] == "desk" and not row["recorded"]
+    return fresh and not row["expected"] and row["verdict"] != "error"
+
 
 def verdict_table(rows: Sequence[dict[str, Any]], *, colour: bool) -> str:
     table = table_of("claim", "verdict", "scale", "stated", "measured", whole=["claim", "verdict"])
@@ -29,6 +39,8 @@ def verdict_table(rows: Sequence[dict[str, Any]], *, colour: bool) -> str:
     counts = Counter(row["verdict"] for row in rows).most_common()
     present = {row["scale"] for row in rows} | {"recorded" for row in rows if row["recorded"]}
     caveats = [text for name, text in CAVEATS.items() if name in present]
+    if any(_moved_on_a_fresh_desk(row) for row in rows):
+        caveats.append(ROUNDING)
     tally = ", ".join(f"{n} {name}" for name, n in counts)
     return render(*(lines if narrow() else [table]), "", tally, *caveats, colour=colour)
 

@@ -66,8 +66,7 @@ def fields() -> Figure:
     )
     caption = (
         f"Convection at β = {problem.beta:g}, and the small state-space model on seed 0 "
-        f"({RECORDED}). {outcomes} Each error has a colour scale of its own. These two were "
-        "trained for the picture, and no verdict rests on them."
+        f"({RECORDED}). {outcomes} Each error has a colour scale of its own."
     )
     return Figure("fields", "Exact, predicted and error fields", caption, panels)
 
