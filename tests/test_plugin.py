@@ -87,11 +87,16 @@ def test_a_correction_must_pass_beside_its_refuted_claim(suite):
     assert (result.ret, row["verdict"]) == (1, "error")
 
 
-def test_closing_table_works_under_xdist_and_keeps_text_as_text(suite):
+@pytest.mark.parametrize(
+    ("columns", "shown"),
+    [("150", r"\[bold\]x: 0\.5 +0\.5"), ("80", r"stated \[bold\]x: 0\.5; measured 0\.5")],
+)
+def test_closing_table_works_under_xdist_and_keeps_text_as_text(suite, monkeypatch, columns, shown):
+    monkeypatch.setenv("COLUMNS", columns)
     source = "import numpy\n" + a_claim("check('[bold]x', numpy.float64(0.5), printed('0.5'))")
     result, rows = suite(source + a_claim(BODIES["qualified"], "two"), "-n2", isolated=True)
     assert [row["verdict"] for row in rows] == ["holds", "qualified"]
-    assert re.search(r"my\.one +holds +fast +\[bold\]x: 0\.5 +0\.5", result.stdout.str())
+    assert re.search(rf"my\.one +holds +fast\s+{shown}", result.stdout.str())
 
 
 def test_a_dead_worker_fails_the_run(suite):
