@@ -92,8 +92,8 @@ class _Contest:
         return wanted + [(self.rivals["loss-scale"], self.machine)] * (compared.ratio < 1)
 
     def result(self, compared: Comparison, solver: dict[str, float] | None) -> dict[str, Any]:
-        case, (before, after) = self.case, self.errors()
         control, treatment = (self.runs.fresh(spec, self.machine) for spec in self.specs)
+        case, before, after = self.case, errors_of(control), errors_of(treatment)
         arms = {
             "control": self._summary(control, self.control),
             "treatment": self._summary(treatment, self.treatment),

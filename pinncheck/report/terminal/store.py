@@ -24,15 +24,17 @@ def store_table(rows: Sequence[dict[str, Any]], folder: Path, *, colour: bool) -
     if not rows:
         return f"No runs in {folder}\n"
     headers = "key", "state", "run", "seed", "rL2", "size", "written"
-    shown = 5 if narrow() else len(headers)
+    brief = narrow()
+    shown = 5 if brief else len(headers)
     table = table_of(*headers[:shown], whole=["key"])
     starts = Counter(row["key"][:SHORT_KEY] for row in rows)
     for row in rows:
         state = [row["state"], *(flag for flag in ("adopted", "outdated") if row[flag])]
         run = [row["problem"], row["model"], *row["remedies"], row["precision"]]
         error = "diverged" if row["rl2"] is None else f"{row['rl2']:.3g}"
+        start = row["key"][:SHORT_KEY]
         cells = (
-            start if starts[start := row["key"][:SHORT_KEY]] == 1 and narrow() else row["key"],
+            start if brief and starts[start] == 1 else row["key"],
             ", ".join(state),
             " ".join(filter(None, run)),
             "" if row["seed"] is None else str(row["seed"]),
