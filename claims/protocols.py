@@ -62,16 +62,16 @@ def table_2(pdes=PROBLEMS, models=RECIPES, precisions=PRECISIONS, variant=""):
     return [Study(scale, arms(scale), variant=variant) for scale in SCALES]
 
 
-def alignment(scale, beta, precision):
+def alignment(scale, beta, precision, seeds=5):
     arms = {
         name: replace(recipe_spec(recipe, Convection(beta), scale), precision=precision)
         for name, recipe in (("unaligned", "ssm-noalign"), ("aligned", "ssm-align"))
     }
-    return Study(scale, arms, variant=f"beta{beta}-{precision}")
+    return Study(scale, arms, seeds, f"beta{beta}-{precision}")
 
 
 ALIGNMENT = [
-    alignment("desk", 20, "fp32"),
+    alignment("desk", 20, "fp32", seeds=10),
     *(alignment(scale, 50, precision) for scale in SCALES for precision in PRECISIONS),
 ]
 

@@ -60,6 +60,7 @@ def build_kernel(
     # These imports cost seconds, which a run served from the store should not pay.
     from pinncheck.calculus.tracing import identity, trace
 
+    inputs, weights = _row_major(inputs), _row_major(weights)
     forward, example = trace(residuals, inputs), [*inputs, *weights]
     whole = partial(sum_of_squares, forward, len(weights))
     key = f"squares of {identity(forward, example)}"
@@ -70,9 +71,14 @@ def compile_function(function: Callable[..., Sequence[Tensor]], inputs: Sequence
     """Any traceable function of tensors, with no gradient added."""
     from pinncheck.calculus.tracing import identity, trace
 
-    graph = trace(function, inputs)
+    graph = trace(function, inputs := _row_major(inputs))
     kernel = _compiled(identity(graph, inputs), lambda: graph, inputs)
     return kernel or Kernel(function, compiled=False)
+
+
+def _row_major(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Machine code reads memory in the order of its examples, whatever a tensor's strides say."""
+    return [tensor.contiguous() for tensor in tensors]
 
 
 def _compiled(
@@ -99,7 +105,7 @@ def _compiled(
             reason = str(error).strip().splitlines()[0]
             warnings.warn(f"Training uncompiled, which is slower. {reason}", stacklevel=2)
             return None
-        _kernels[key] = Kernel(run, compiled=True, product_flops=flops)
+        _kernels[key] = Kernel(lambda *given: run(*_row_major(given)), True, flops)
     kernel = _kernels[key]
     # A CUDA graph holds its memory, so it belongs to one run and is not kept here.
     return replace(kernel, run=replayed(kernel.run, example)) if example[0].is_cuda else kernel

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, replace
 
 from pinncheck.errors import IncompatibleRemedy
-from pinncheck.remedies.alignment import Alignment
-from pinncheck.training import LBFGS, LossWeights, Remedy, RunSpec
+from pinncheck.training import LBFGS, Remedy, RunSpec
 from pinncheck.training.spec import Dtype
 
 
@@ -49,11 +48,4 @@ class LossScale(Remedy):
     factor: float = 2.0**20
 
     def configure(self, spec: RunSpec) -> RunSpec:
-        weights = {name: self.factor * weight for name, weight in vars(spec.weights).items()}
-        remedies = [
-            replace(other, alpha=self.factor * other.alpha)
-            if isinstance(other, Alignment)
-            else other
-            for other in _absorbed(self, spec).remedies
-        ]
-        return replace(spec, weights=LossWeights(**weights), remedies=tuple(remedies))
+        return replace(_absorbed(self, spec), loss_scale=self.factor * spec.loss_scale)

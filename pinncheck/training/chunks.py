@@ -16,6 +16,8 @@ CHUNK = {"cpu": 2_600, "cuda": 15_000}
 
 The paper's largest case, PINNsFormer on the wave in FP64, takes 1.1 MB for each, uncompiled.
 """
+Chunks = list[tuple[Tensor, ...]]
+"""For each chunk, its piece of each point set or of each term's weights."""
 
 
 @dataclass(frozen=True)
@@ -37,15 +39,13 @@ class Chunking:
         given = {name: tuple(at.shape[first:]) for name, at in points.items()}
         return given == {name: shape[first:] for name, shape in self.shapes.items()}
 
-    def of_points(self, points: Points) -> list[tuple[Tensor, ...]]:
+    def of_points(self, points: Points) -> Chunks:
         count = max(ceil(len(at) / self.shapes[name][0]) for name, at in points.items())
         # Padding repeats a real row, where the field is as finite as anywhere, with weight zero.
         columns = [self._split(name, at, count, at[:1]) for name, at in points.items()]
         return list(zip(*columns, strict=True))
 
-    def of_weights(
-        self, weights: Iterable[tuple[str, Tensor]], count: int
-    ) -> list[tuple[Tensor, ...]]:
+    def of_weights(self, weights: Iterable[tuple[str, Tensor]], count: int) -> Chunks:
         """Split tensors whose rows are those of the named sets."""
         columns = [self._split(on, rows, count, rows.new_zeros(1)) for on, rows in weights]
         return list(zip(*columns, strict=True))

@@ -1,5 +1,6 @@
 """The only training loop."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -14,7 +15,7 @@ from pinncheck.training.checkpoint import Checkpoint
 from pinncheck.training.hooks import Hooks
 from pinncheck.training.loss import Loss
 from pinncheck.training.machine import Machine
-from pinncheck.training.objective import BudgetSpent, Evaluation, Objective
+from pinncheck.training.objective import BudgetSpent, Evaluation, Objective, Unfaithful
 from pinncheck.training.optimizers.adam import Adam
 from pinncheck.training.optimizers.base import Outcome
 from pinncheck.training.record import RunRecord, Stop
@@ -50,13 +51,16 @@ def train(
     spec = spec.resolved()
     require_reference(spec.problem, spec.evaluation_grid)
     with machine.configured(), global_generators_kept():
-        loss = Loss(spec, machine.device)
-        if spec.after:
-            pieces = (fetch or train)(replace(spec.after, seed=spec.seed), machine).field.pieces
-            if len(pieces) > 1 or pieces[0].shape != loss.start.shape:
-                raise InputError("A run can come only after one of the same, single network.")
-            loss.start.copy_(pieces[0])
-        return _Training(spec, machine, loss).run(progress, checkpoint)
+        earlier = spec.after and (fetch or train)(replace(spec.after, seed=spec.seed), machine)
+        try:
+            return _Training(spec, machine, earlier).run(progress, checkpoint)
+        except Unfaithful as reason:
+            if not machine.compile:
+                raise
+            warnings.warn(f"The compiled run starts again, uncompiled. {reason}", stacklevel=2)
+        if checkpoint:
+            checkpoint.path.unlink(missing_ok=True)
+        return _Training(spec, replace(machine, compile=False), earlier).run(progress, checkpoint)
 
 
 @dataclass
@@ -83,7 +87,13 @@ class _State:
 
 
 class _Training:
-    def __init__(self, spec: RunSpec, machine: Machine, loss: Loss) -> None:
+    def __init__(self, spec: RunSpec, machine: Machine, earlier: Run | None) -> None:
+        loss = Loss(spec, machine.device)
+        if earlier:
+            first, *others = earlier.field.pieces.values()
+            if others or first.shape != loss.start.shape:
+                raise InputError("A run can come only after one of the same, single network.")
+            loss.start.copy_(first)
         self.spec, self.machine, self.stages = spec, machine, plan(spec)
         self.objective = Objective(loss, compile=machine.compile)
         self.state = _State(self.objective.theta.clone())
@@ -102,6 +112,9 @@ class _Training:
         # Denser early, where the loss moves fastest.
         noted = {ceil(total * (i / HISTORY_LENGTH) ** 2) for i in range(HISTORY_LENGTH)}
         for evaluation in self.timed(self.steps(saved["objective"] if saved else None)):
+            # At the first weights too, which show a fault sooner and through less cancellation.
+            if evaluation and (state.done == 1 or not evaluation.finite):
+                objective.verify(evaluation.theta)
             if evaluation and not evaluation.finite:
                 state.stop = Stop.DIVERGED.value
                 objective.theta.copy_(state.last_finite)
@@ -203,6 +216,8 @@ class _Training:
     def record(self) -> RunRecord:
         spec, objective, state = self.spec, self.objective, self.state
         final = objective.final()
+        objective.verify(objective.theta)
+        objective.require_adds_up(final)
         self.note(final)
         coefficients = objective.loss.coefficients(objective.theta, objective.constants)
         unknowns = [spec.inverse.unknown] if spec.inverse else []
@@ -221,4 +236,5 @@ class _Training:
             evaluations=objective.evaluations,
             train_seconds=state.seconds,
             compile_seconds=objective.compile_seconds,
+            weighted_terms=objective.weighted_terms(final),
         )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import ceil, inf, isfinite
 from time import perf_counter, thread_time
 from typing import Any
@@ -11,11 +11,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pinncheck.calculus.compiler import Kernel, build_kernel
+from pinncheck.calculus.agreement import Function, agrees
+from pinncheck.calculus.compiler import Kernel, build_kernel, sum_of_squares
 from pinncheck.errors import InputError
 from pinncheck.problems import Problem
 from pinncheck.training.checks import check_terms, rows_are_independent
-from pinncheck.training.chunks import Chunking
+from pinncheck.training.chunks import Chunking, Chunks
 from pinncheck.training.loss import Loss
 from pinncheck.training.points import Points, count_of, require_points
 from pinncheck.training.remedy import Term
@@ -23,6 +24,10 @@ from pinncheck.training.remedy import Term
 
 class BudgetSpent(Exception):
     """The run has used its `max_evaluations`."""
+
+
+class Unfaithful(Exception):
+    """The compiled loss is not, or may no longer be, the loss that the spec's code computes."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,7 @@ class Objective:
         """The same loss with its Jacobian, once an optimizer has asked for that."""
         self._chunking: Chunking | None = None
         self._kernel: Kernel | None = None
-        self._chunk_weights: list[tuple[Tensor, ...]] = []
+        self._chunk_weights: Chunks = []
         self._current, self._unit = False, 0
 
     @property
@@ -139,7 +144,43 @@ class Objective:
         for owned in self._factors.values():
             for name, factor in owned.items():
                 factors[name] = factors[name] * factor
-        return {name: self._mean(name).mul_(factor) for name, factor in factors.items()}
+        scale = self.loss.spec.loss_scale
+        return {name: self._mean(name).mul_(scale * factor) for name, factor in factors.items()}
+
+    def weighted_terms(self, evaluation: Evaluation) -> dict[str, float]:
+        """Each term's part of the loss, summed anew: without chunks or padding, and in FP64."""
+        return {
+            name: float((weights.double() * evaluation.residuals[name].double().square()).sum())
+            for name, weights in self.weights().items()
+        }
+
+    def verify(self, theta: Tensor) -> None:
+        """Hold what is compiled against plain torch at `theta`. This is outside the budget."""
+        if self.linearised:
+            self.linearised.verify(theta)
+        if not (self._kernel and self._kernel.compiled):
+            return
+        weights = self._spread(self.weights())
+
+        def outputs(run: Function, theta: Tensor, *sets: Tensor) -> list[Tensor]:
+            assert self._chunking
+            chunks = self._chunking.of_points(dict(zip(self.points, sets, strict=True)))
+            found = self._sum(run, theta, chunks, weights)
+            self.require_adds_up(found)
+            return [found.gradient, torch.cat([r.flatten() for r in found.residuals.values()])]
+
+        plain = partial(sum_of_squares, self.values, len(self.layout))
+        both = partial(outputs, self._kernel.run), partial(outputs, plain)
+        if not agrees(*both, [theta, *self.points.values()]):
+            raise Unfaithful("Its residuals or gradient differ from the uncompiled ones.")
+
+    def require_adds_up(self, evaluation: Evaluation) -> None:
+        loss, total = float(evaluation.loss), sum(self.weighted_terms(evaluation).values())
+        # Nothing cancels in a sum of squares, so a thousand roundings is ample. Squares can
+        # underflow, where FP64's do not.
+        precision = torch.finfo(self.theta.dtype)
+        if isfinite(loss) and abs(loss - total) > 1000 * precision.eps * total + precision.tiny**0.5:
+            raise Unfaithful(f"Its loss is {loss:.6g}, but its terms add up to {total:.6g}.")
 
     def spend(self, points: Points | None = None) -> None:
         cost = max(1, count_of(points or self.points) / self._unit)
@@ -199,7 +240,7 @@ class Objective:
     def state(self) -> dict[str, Any]:
         plain = "theta", "points", "spent", "version", "moves", "_factors", "_current"
         latest = self.latest and self.latest.saved()
-        return {"latest": latest, **{name: getattr(self, name) for name in plain}}
+        return {"latest": latest, **{name: getattr(self, name) for name in (*plain, "compiled")}}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take up `state()` again, once the same stage has been posed."""
@@ -252,12 +293,12 @@ class Objective:
             raise InputError(f"A weight of {name!r} is negative.")
         return fitted.to(self.theta, copy=True)[(..., *[None] * (len(shape) - fitted.ndim))]
 
-    def _spread(self, weights: dict[str, Tensor]) -> list[tuple[Tensor, ...]]:
+    def _spread(self, weights: dict[str, Tensor]) -> Chunks:
         assert self._chunking
         on = [term.on for term in self.layout.values()]
         return self._chunking.of_weights(zip(on, weights.values(), strict=True), len(self._chunks))
 
-    def _run(self, weights: list[tuple[Tensor, ...]]) -> Evaluation:
+    def _run(self, weights: Chunks) -> Evaluation:
         self.spend()
         if not self._kernel:
             with self.compiling():
@@ -268,9 +309,12 @@ class Objective:
                     compile=self.compiled and self.traceable(),
                 )
             self.compiled = self._kernel.compiled
+        return self._sum(self._kernel.run, self.theta, self._chunks, weights)
+
+    def _sum(self, run: Function, theta: Tensor, points: Chunks, weights: Chunks) -> Evaluation:
         results = (
-            self._kernel.run(self.theta, *self.constants, *points, *chunk_weights)
-            for points, chunk_weights in zip(self._chunks, weights, strict=True)
+            run(theta, *self.constants, *where, *chunk_weights)
+            for where, chunk_weights in zip(points, weights, strict=True)
         )
         loss, gradient, *first = next(results)
         chunks = [first]
@@ -278,7 +322,7 @@ class Objective:
             loss += more_loss
             gradient += more_gradient
             chunks.append(residuals)
-        return Evaluation(self.theta.clone(), loss, gradient, chunks, self.rows)
+        return Evaluation(theta.clone(), loss, gradient, chunks, self.rows)
 
 
 def _same(first: dict[str, Tensor], second: dict[str, Tensor]) -> bool:

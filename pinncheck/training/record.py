@@ -46,10 +46,22 @@ class RunRecord:
     evaluations: int
     train_seconds: float
     compile_seconds: float
+    weighted_terms: dict[str, float] | None = None
+    """Each term's part of `loss`. Records of 0.3.0 and before have none."""
+
+    @property
+    def withdrawn(self) -> bool:
+        """Whether it may have minimised another loss than its spec states, and is no evidence.
+
+        Up to 0.3.0, the compiled loss of a sequence model put weights on the wrong points.
+        """
+        windowed = "derivative" in self.spec.get("model", {})
+        return self.compiled and windowed and self.weighted_terms is None
 
     def to_json(self) -> dict[str, Any]:
         """Strict JSON values, in which a number that is not finite is null."""
-        return strict_json({"format": FORMAT, **asdict(self)})
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        return strict_json({"format": FORMAT, **given})
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> Self:

@@ -72,10 +72,12 @@ class RunSpec:
     evaluation_grid: int = 501
     after: "RunSpec | None" = None
     """A run of the same network, from whose last weights this one starts. It takes this seed."""
+    loss_scale: float = 1.0
+    """A factor on every term of the loss, those of remedies too."""
 
     def __post_init__(self) -> None:
         require_choice("precision", self.precision, DTYPES)
-        require_at_least(0, self, "seed")
+        require_at_least(0, self, "seed", "loss_scale")
         require_at_least(2, self, "evaluation_grid")
         if not self.optimizers:
             raise InputError("RunSpec: give at least one optimizer.")
@@ -179,7 +181,8 @@ def describe(value: Any) -> Any:
         settings = {field.name: describe(getattr(value, field.name)) for field in fields(value)}
         if isinstance(value, RunSpec):
             # Left out when unset, so that a record is found under the description it was given.
-            return {"type": "RunSpec", **{k: v for k, v in settings.items() if k != "after" or v}}
+            unset = ("after", None), ("loss_scale", 1)
+            return {"type": "RunSpec", **dict(item for item in settings.items() if item not in unset)}
         return {"type": type(value).__name__, **settings}
     if isinstance(value, tuple | list):
         return [describe(item) for item in value]

@@ -24,8 +24,8 @@ def title(spec: RunSpec) -> str:
         f"α={remedy.alpha:g}" if isinstance(remedy, Alignment) else type(remedy).__name__
         for remedy in spec.remedies
     ]
-    # The arm that only multiplies the loss would otherwise read as its control.
-    remedies += [f"residual×{spec.weights.residual:.3g}"] * (spec.weights.residual > 1)
+    if spec.loss_scale != 1:
+        remedies.append(f"loss×{spec.loss_scale:.3g}")
     parts = [spec.problem, type(spec.model).__name__, *remedies, spec.precision, "seed", spec.seed]
     return " ".join(map(str, parts))
 

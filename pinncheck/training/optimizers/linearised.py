@@ -7,10 +7,11 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from pinncheck.calculus.agreement import agrees
 from pinncheck.calculus.compiler import compile_function
 from pinncheck.errors import IncompatibleRemedy
 from pinncheck.training.loss import sample_apart
-from pinncheck.training.objective import Evaluation, Objective
+from pinncheck.training.objective import Evaluation, Objective, Unfaithful
 from pinncheck.training.points import Points
 
 LARGEST_JACOBIAN = 10**8
@@ -57,6 +58,20 @@ class Linearised:
         found = Evaluation(objective.theta.clone(), flat @ flat, gradient, [values], objective.rows)
         objective.remember(found)
         return found
+
+    def verify(self, theta: Tensor) -> None:
+        """Hold the compiled residuals and Jacobian against plain torch's."""
+        if not (self.objective.compiled and self.version == self.objective.version):
+            return
+
+        def compiled(*inputs: Tensor) -> list[Tensor]:
+            return [self._residuals(*inputs)[0], *self._jacobian(*inputs)]
+
+        def plain(*inputs: Tensor) -> list[Tensor]:
+            return [self._weighted(*inputs)[0], *self._rows(_mapped, *inputs)]
+
+        if not agrees(compiled, plain, [theta, *self.data]):
+            raise Unfaithful("Its residuals or Jacobian differ from the uncompiled ones.")
 
     def _follow(self) -> None:
         objective = self.objective
