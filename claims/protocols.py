@@ -6,7 +6,7 @@ docs/protocols.md says what the sources fix and what we had to choose.
 
 from dataclasses import fields, replace
 
-from pinncheck.models import MLP, ModifiedMLP, OneMode
+from pinncheck.models import MLP, ModifiedMLP, OneMode, SequenceModel
 from pinncheck.problems import Burgers, Convection, PeriodicBurgers, Reaction, Wave
 from pinncheck.recipes import recipe_spec
 from pinncheck.remedies import (
@@ -43,6 +43,16 @@ RECIPES = {"mlp": "mlp", "ssm_noalign": "ssm-noalign", "ssm_align": "ssm-align"}
 ALPHAS = {"desk": (0, 300, 3000), "paper": (0, 100, 300, 1000, 3000)}
 TOLERANCES = ("1e-7", "1e-9", "1e-11")
 
+
+def unless_cut_off(study):
+    """A desk's calls end while a sequence model is still converging at β = 50."""
+    arms = study.arms.values()
+    cut_off = any(isinstance(s.model, SequenceModel) and s.problem == Convection(50) for s in arms)
+    if study.scale == "desk" and cut_off:
+        return replace(study, waiting="no desk protocol yet runs this model to the end at β = 50")
+    return study
+
+
 # The paper. An arm of Table 2 is named as in the table: "convection ssm_align fp32".
 
 
@@ -59,7 +69,7 @@ def table_2(pdes=PROBLEMS, models=RECIPES, precisions=PRECISIONS, variant=""):
             for precision in precisions
         }
 
-    return [Study(scale, arms(scale), variant=variant) for scale in SCALES]
+    return [unless_cut_off(Study(scale, arms(scale), variant=variant)) for scale in SCALES]
 
 
 def alignment(scale, beta, precision, seeds=5):
@@ -67,7 +77,7 @@ def alignment(scale, beta, precision, seeds=5):
         name: replace(recipe_spec(recipe, Convection(beta), scale), precision=precision)
         for name, recipe in (("unaligned", "ssm-noalign"), ("aligned", "ssm-align"))
     }
-    return Study(scale, arms, seeds, f"beta{beta}-{precision}")
+    return unless_cut_off(Study(scale, arms, seeds, f"beta{beta}-{precision}"))
 
 
 ALIGNMENT = [
@@ -84,7 +94,8 @@ def independent(recipe, problem, scale, **changes):
 
 def alpha_sweep(scale):
     base = independent("ssm-align", Convection(50), scale)
-    return Study(scale, {str(a): replace(base, remedies=(Alignment(a),)) for a in ALPHAS[scale]})
+    arms = {str(alpha): replace(base, remedies=(Alignment(alpha),)) for alpha in ALPHAS[scale]}
+    return unless_cut_off(Study(scale, arms))
 
 
 def on_torchs_optimizer(spec):
@@ -114,7 +125,7 @@ def wave_pairs(scale):
 def pinnsformer(pde):
     def study(scale, precision, seeds):
         spec = replace(recipe_spec("pinnsformer", PROBLEMS[pde], scale), precision=precision)
-        return Study(scale, {"pinnsformer": spec}, seeds, precision)
+        return unless_cut_off(Study(scale, {"pinnsformer": spec}, seeds, precision))
 
     # The paper has three FP64 seeds.
     return study("desk", "fp32", 5), study("paper", "fp32", 5), study("paper", "fp64", 3)

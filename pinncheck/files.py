@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,10 +15,24 @@ class CannotWrite(InputError):
     """The disk is full, or the place is not writable. What was there before is unharmed."""
 
 
-def require_writable(path: Path) -> None:
-    """Find out before a training, not after it."""
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        raise CannotWrite(f"Cannot write {path}: it must be a file in a writable folder.")
+def require_writable(path: Path, is_ours: Callable[[BinaryIO], bool], kind: str) -> None:
+    """Find out before a training, not after it. Only our own `kind` of output is replaced."""
+    try:
+        target = path.resolve()
+        if target.is_dir() or not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
+            raise CannotWrite(f"Cannot write {path}: it must be a file in a writable folder.")
+        if not path.exists():
+            return
+        if target.is_file() and os.access(target, os.W_OK):
+            with target.open("rb") as file:
+                if not target.stat().st_size or is_ours(file):
+                    return
+    except (OSError, RuntimeError) as error:
+        raise CannotWrite(f"Cannot write {path}: {error}.") from None
+    raise CannotWrite(
+        f"{path} exists and is not {kind} that pinncheck may replace. Choose another name, or "
+        "remove it."
+    )
 
 
 def write_atomically(path: Path, *contents: bytes | memoryview) -> None:
@@ -28,13 +43,17 @@ def write_atomically(path: Path, *contents: bytes | memoryview) -> None:
 @contextmanager
 def atomically(path: Path) -> Iterator[BinaryIO]:
     """A reader sees the old file or the whole new one, however the writer ends."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    # Replacing a link would cut it, and leave its target as it was.
+    target = path.resolve()
+    partial = target.with_name(f".{target.name[:50]}.{os.getpid()}")
     try:
         with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        with suppress(OSError):
+            shutil.copymode(target, partial)
+        partial.replace(target)
     except OSError as error:
         raise CannotWrite(f"Cannot write {path}: {error.strerror}.") from error
     finally:

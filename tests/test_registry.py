@@ -1,5 +1,6 @@
 """The claims, the ledger and the committed records must tell one story."""
 
+import json
 import re
 from contextlib import suppress
 from functools import cache
@@ -12,9 +13,10 @@ from pinncheck.judging.evidence import gathering
 from pinncheck.judging.ledger import read_ledger
 from pinncheck.judging.verdicts import Unfavourable
 from pinncheck.locations import bundled
-from pinncheck.runs.archive import Archive, miniature
+from pinncheck.runs.archive import Archive
+from pinncheck.runs.fingerprints import miniature
 from pinncheck.testing import Runs
-from pinncheck.training import Machine, train
+from pinncheck.training import Machine, RunRecord, train
 
 LEDGER = read_ledger(bundled("fixtures") / "ledger.toml")
 
@@ -29,6 +31,11 @@ def studied_claims():
 
 
 STUDIED = list(studied_claims())
+
+
+def key_of(test, study):
+    (claim,) = (mark.args[0] for mark in test.pytestmark if mark.name == "claim")
+    return f"{claim.id}[{study.name}]"
 
 
 def at(scale):
@@ -47,12 +54,13 @@ def test_every_claim_has_a_well_formed_id_and_a_statement(registry):
 
 
 def test_ledger_has_every_verdict_that_needs_no_gpu_and_no_stray_one(registry):
+    waiting = {key_of(test, study) for test, study in STUDIED if study.waiting}
     keys = {
         entry["id"] if study == "fast" else f"{entry['id']}[{study}]"
         for entry in registry
         for study in entry["verdicts"]
     }
-    assert {key for key in keys if "[paper" not in key} <= set(LEDGER) <= keys
+    assert {key for key in keys if "[paper" not in key} - waiting <= set(LEDGER) <= keys - waiting
 
 
 def test_refuted_claims_and_no_others_have_a_correction(registry):
@@ -67,9 +75,32 @@ def test_every_training_claim_can_run_at_a_desk(registry):
 
 @at("desk")
 def test_a_ledger_entry_rests_on_complete_records_that_are_not_stale(test, study):
-    (claim,) = (mark.args[0] for mark in test.pytestmark if mark.name == "claim")
     recorded = all(Archive().record(spec) for spec in study.all_specs())
-    assert recorded == (f"{claim.id}[{study.name}]" in LEDGER)
+    assert recorded == (key_of(test, study) in LEDGER)
+
+
+def test_every_committed_loss_is_the_sum_of_its_weighted_terms():
+    """Where a remedy weighs single points, only a record that lists the weighted terms can tell."""
+    plain = {
+        Archive().path(spec)
+        for _, study in STUDIED
+        for spec in study.all_specs()
+        if not any(remedy.has("weights") for remedy in spec.resolved().remedies)
+    }
+    for path in Archive().folder.glob("*/*.json"):
+        values = json.loads(path.read_bytes())
+        record = RunRecord.from_json({k: v for k, v in values.items() if k != "fingerprint"})
+        assert not record.withdrawn, path
+        totals = [sum(record.weighted_terms.values())] if record.weighted_terms else []
+        if path in plain:
+            spec = record.spec
+            weights = spec["weights"] | {
+                "alignment": sum(r.get("alpha", 0) for r in spec["remedies"])
+            }
+            total = sum(weights[name.partition(".")[0]] * v for name, v in record.terms.items())
+            totals.append(spec.get("loss_scale", 1) * total)
+        # FP32 sums of some thousand squares, in another order.
+        assert totals == pytest.approx([record.loss] * len(totals), rel=1e-5, abs=0), path
 
 
 def test_every_committed_record_belongs_to_a_study():

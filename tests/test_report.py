@@ -30,7 +30,7 @@ from pinncheck.report.page.findings import findings
 from pinncheck.report.page.own_runs import cells_of, own_runs
 from pinncheck.report.page.trials import read_trials
 from pinncheck.runs import Store
-from pinncheck.runs.archive import TOLERANCE
+from pinncheck.runs.fingerprints import TOLERANCE
 
 TOOLS = Path(__file__).parent.parent / "tools"
 FEW = "paper.convection.aligned or paper.table2.rerun or paper.stopping.default_tolerance"

@@ -35,7 +35,7 @@ class WithinTolerance(JSONSnapshotExtension):
         )
 
 
-@trained(*(study for study in protocols.ALIGNMENT if study.scale == "desk"))
+@trained(*(study for study in protocols.ALIGNMENT if study.scale == "desk" and not study.waiting))
 def test_alignment(runs, snapshot):
     summary = {
         arm: {

@@ -105,8 +105,7 @@ def test_an_archived_record_counts_until_behaviour_changes(tmp_path, monkeypatch
     records.add(MLP_RUN, record)
     assert records.record(MLP_RUN) == record
     assert json.loads(records.path(MLP_RUN).read_text())["format"] == 1
-    monkeypatch.setattr(archive, "_fingerprint", archive._fingerprint.__wrapped__)
-    monkeypatch.setattr(archive, "_remembered", archive.fingerprint)
+    monkeypatch.setattr(archive, "_cached", lambda _, compute: compute())
     monkeypatch.setattr(Convection, "residual", lambda self, u: u.dt + self.beta * u.dx)
     assert records.record(MLP_RUN) == record
     monkeypatch.setattr(Convection, "residual", lambda self, u: u.dt + 1.01 * self.beta * u.dx)

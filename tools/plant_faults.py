@@ -31,8 +31,10 @@ def first_failure(tests: list[str], fault: dict[str, str] | None = None) -> str 
             if source.count(fault["right"]) != 1:
                 sys.exit(f"{fault['name']}: {fault['file']} must hold {fault['right']!r} once.")
             path.write_text(source.replace(fault["right"], fault["wrong"]), "utf-8")
+        # Compiling is slow, so only a fault that names its one test gets any.
+        marks = "" if fault and "::" in fault["tests"] else "not compiles"
         done = subprocess.run(
-            [sys.executable, "-m", "pytest", "-xq", "--tb=no", "-m", "not compiles", *tests],
+            [sys.executable, "-m", "pytest", "-xq", "--tb=no", "-m", marks, *tests],
             cwd=folder,
             env=os.environ | {"PYTHONPATH": folder},
             capture_output=True,

@@ -17,7 +17,7 @@ from pinncheck.problems import Convection
 from pinncheck.recipes import recipe_spec
 from pinncheck.remedies import Causal
 from pinncheck.runs import Store
-from pinncheck.runs.archive import fingerprint
+from pinncheck.runs.fingerprints import fingerprint
 from pinncheck.training import Adam, Grid, LossWeights, Machine, RunSpec, train
 
 FORMAT = 1

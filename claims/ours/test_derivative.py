@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from protocols import unless_cut_off
+
 from pinncheck.judging.rules import gains_nothing, recovers
 from pinncheck.problems import Convection
 from pinncheck.recipes import recipe_spec
@@ -17,7 +19,7 @@ def crossed(scale, beta):
             spec = recipe_spec(recipe, Convection(beta), scale)
             model = replace(spec.model, derivative=derivative)
             arms[f"{derivative} {name}"] = replace(spec, model=model)
-    return Study(scale, arms, seeds=10, variant=f"beta{beta}")
+    return unless_cut_off(Study(scale, arms, seeds=10, variant=f"beta{beta}"))
 
 
 @claim("ours.alignment.derivative", "Ours, on Paper Table 3", "training")

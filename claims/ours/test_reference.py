@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from protocols import SCALES
+from protocols import SCALES, unless_cut_off
 
 from pinncheck.judging.rules import lowers, reaches, succeeds
 from pinncheck.problems import AllenCahn, Burgers, Convection, Reaction, Wave, parse_problem
@@ -71,7 +71,7 @@ def without_either(scale, problem):
     )
     wide = replace(recipe_spec("mlp", problem, scale), precision="fp64")
     arms = {"fp32 mlp": best, "the aligned SSM": ssm, "the FP64 MLP": wide}
-    return Study(scale, arms, variant=problem.name)
+    return unless_cut_off(Study(scale, arms, variant=problem.name))
 
 
 @claim("ours.remedies.neither_needed", "Ours, on Paper Table 2", "training")

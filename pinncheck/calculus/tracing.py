@@ -1,16 +1,21 @@
 """Record a function of tensors as one flat graph, with nothing computed twice."""
 
+import pickle
+import random
 from collections.abc import Callable, Sequence
 from hashlib import sha256
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch._functorch.compile_utils import fx_graph_cse
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
-from pinncheck.streams import Streams
+from pinncheck.streams import Streams, global_generators_kept
 
 
 def trace(function: Callable[..., Any], inputs: Sequence[Tensor]) -> GraphModule:
@@ -19,7 +24,14 @@ def trace(function: Callable[..., Any], inputs: Sequence[Tensor]) -> GraphModule
     Every derivative of a field repeats the forward pass. Merging the repeats before the graph
     is differentiated again means that they also share one backward pass.
     """
-    traced = make_fx(lambda *tensors: function(*tensors))(*inputs)
+    return _merged(_record(function, inputs))
+
+
+def _record(function: Callable[..., Any], inputs: Sequence[Tensor]) -> GraphModule:
+    return make_fx(lambda *tensors: function(*tensors))(*inputs)
+
+
+def _merged(traced: GraphModule) -> GraphModule:
     traced.graph.eliminate_dead_code()
     return GraphModule(traced, fx_graph_cse(traced.graph))
 
@@ -28,8 +40,9 @@ def traces_faithfully(function: Callable[..., Sequence[Tensor]], inputs: Sequenc
     """Whether code that was not written to be traced computes the same once it is.
 
     A trace refuses a branch on a tensor. It also silently freezes what passes through NumPy or
-    Python, and forgets `no_grad` and a custom backward. So the two are compared at other inputs:
-    each output, and its gradient in the first input.
+    Python, and forgets `no_grad` and a custom backward. Such a step may be idle at first and act
+    later, so code that takes one is refused whatever its numbers. Other code is compared with its
+    trace at other inputs: each output, and its gradient in the first input.
     """
 
     def behaviour(run: Callable[..., Sequence[Tensor]]) -> list[Tensor]:
@@ -38,20 +51,64 @@ def traces_faithfully(function: Callable[..., Sequence[Tensor]], inputs: Sequenc
             for i, a in enumerate(inputs)
         )
         first = (first + 0.01).requires_grad_()
-        outputs = run(first, *rest)
+        with _NothingFrozen():
+            outputs = run(first, *rest)
         grads = [
             torch.autograd.grad(o.square().sum(), first, retain_graph=True)[0] for o in outputs
         ]
         return [*outputs, *grads]
 
     try:
-        traced = trace(function, inputs)
-        pairs = zip(behaviour(function), behaviour(traced), strict=True)
+        with global_generators_kept():
+            generators = _generators()
+            plain, recorded = behaviour(function), _record(function, inputs)
+            if generators != _generators() or any(map(_sized_by_values, recorded.graph.nodes)):
+                return False
+        pairs = zip(plain, behaviour(_merged(recorded)), strict=True)
         # Merged work is only summed in another order: a thousand roundings is ample.
         tolerance = 1000 * torch.finfo(inputs[0].dtype).eps
         return all((a - b).norm() <= tolerance * a.norm() for a, b in pairs)
     except Exception:  # noqa: BLE001
         return False
+
+
+_LEAVE_TORCH = {
+    *(Tensor.numpy, Tensor.__array__, Tensor.tolist, Tensor.__dlpack__),
+    *(Tensor.data_ptr, Tensor.untyped_storage, Tensor.register_hook),
+}
+_FROM_LISTS = {torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor}
+
+
+class _NothingFrozen(TorchFunctionMode):
+    """Raises at each step that a trace would not repeat."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        tensors = [a for a in tree_leaves([args, kwargs]) if isinstance(a, Tensor)]
+        if (
+            function in _LEAVE_TORCH
+            or getattr(function, "__self__", None) is Tensor.data
+            or (function in _FROM_LISTS and len(tensors) > sum(map(torch.is_tensor, args)))
+            or (function is torch.autograd.grad and not kwargs.get("create_graph"))
+            or (not torch.is_grad_enabled() and any(a.requires_grad for a in tensors))
+        ):
+            raise NotImplementedError(f"A trace would not repeat {function}.")
+        return function(*args, **kwargs)
+
+
+def _sized_by_values(node: Node) -> bool:
+    """As a selection by a mask is. A trace keeps the number that it happened to select."""
+    if node.target is torch.ops.aten.index.Tensor:
+        indices: Any = node.args[1]
+        return any(i is not None and i.meta["val"].dtype is torch.bool for i in indices)
+    return torch.Tag.dynamic_output_shape in getattr(node.target, "tags", ())
+
+
+def _generators() -> bytes:
+    states = random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()
+    return pickle.dumps(states)
 
 
 def identity(graph: GraphModule, inputs: Sequence[Tensor]) -> str:

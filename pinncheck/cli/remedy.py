@@ -16,7 +16,7 @@ from pinncheck.cli.options import (
     until_time_limit,
 )
 from pinncheck.errors import InputError
-from pinncheck.files import require_writable, write_atomically
+from pinncheck.files import write_atomically
 
 QUICK_SEEDS = 3
 
@@ -58,7 +58,7 @@ def remedy(
     as_json: Json = False,
 ) -> None:
     """Check a remedy against its control, seed by seed. Exits 1 if it harms."""
-    from pinncheck.report.latex import trial_latex
+    from pinncheck.report.latex import require_latex, trial_latex
     from pinncheck.report.terminal.progress import local_trainer
     from pinncheck.report.terminal.trial import trial_table
     from pinncheck.runs import Store
@@ -68,7 +68,7 @@ def remedy(
     if quick and seeds:
         raise InputError(f"--quick means --seeds {QUICK_SEEDS}. Give one or the other.")
     if latex:
-        require_writable(latex)
+        require_latex(latex)
     settings = {"problems": problems, "seeds": QUICK_SEEDS if quick else seeds, "model": model}
     design = design_of(names, **settings, budget=max_evaluations, scale=scale, recipe=recipe)
     store, cluster = Store(time_limit=time_limit), slurm_for(design.scale, slurm, sbatch)

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import typer
 
 from pinncheck.cli.options import Json, print_json
-from pinncheck.errors import InputError
 from pinncheck.files import require_writable, write_atomically
 from pinncheck.locations import cache
 
@@ -32,9 +31,8 @@ def report(html: Annotated[Path, _HTML], as_json: Json = False) -> None:
 
 
 def require_page(path: Path) -> None:
-    require_writable(path)
-    if path.exists() and not (path.is_file() and path.suffix.lower() in (".html", ".htm")):
-        raise InputError(f"{path} exists and is no .html file, so the report will not replace it.")
+    title = b"<title>pinncheck: which claims about PINNs are true</title>"
+    require_writable(path, lambda file: title in file.read(2000), "a report")
 
 
 def write_report(

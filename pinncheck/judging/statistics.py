@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
-from scipy import stats
+import scipy  # Which loads its statistics, a second's work, on first use.
 
 from pinncheck.errors import InputError
 
@@ -22,7 +22,7 @@ def successes(errors: Iterable[float], threshold: float = THRESHOLD) -> int:
 
 def success_interval(count: int, runs: int, confidence: float = 0.95) -> tuple[float, float]:
     """The exact (Clopper–Pearson) interval on a success rate."""
-    low, high = stats.binomtest(count, runs).proportion_ci(confidence)
+    low, high = scipy.stats.binomtest(count, runs).proportion_ci(confidence)
     return float(low), float(high)
 
 
@@ -35,7 +35,9 @@ def mcnemar(first: Sequence[bool], second: Sequence[bool]) -> float:
     """The exact two-sided p-value that two arms succeed equally often, from paired outcomes."""
     _require_pairs(first, second)
     discordant = [a for a, b in zip(first, second, strict=True) if a != b]
-    return float(stats.binomtest(sum(discordant), len(discordant)).pvalue) if discordant else 1.0
+    return (
+        float(scipy.stats.binomtest(sum(discordant), len(discordant)).pvalue) if discordant else 1.0
+    )
 
 
 def log_ratios(control: Sequence[float], treatment: Sequence[float]) -> np.ndarray:
@@ -57,7 +59,7 @@ def wilcoxon(
     ratios = log_ratios(control, treatment)
     if not ratios.any():
         return 1.0
-    return float(stats.wilcoxon(ratios[ratios != 0], alternative=alternative).pvalue)
+    return float(scipy.stats.wilcoxon(ratios[ratios != 0], alternative=alternative).pvalue)
 
 
 def _require_pairs(first: Sequence[object], second: Sequence[object]) -> None:

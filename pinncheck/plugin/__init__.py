@@ -1,8 +1,11 @@
 """The pytest plugin. It loads in every project of an environment, so it imports no torch and
 touches no test but claims and those that ask for a study."""
 
+from functools import partial
+
 import pytest
 
+from pinncheck.locations import PYTEST_ROOT
 from pinncheck.plugin import training, trial
 from pinncheck.plugin.judging import Judge
 from pinncheck.plugin.records import runs
@@ -34,6 +37,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.add_cleanup(partial(PYTEST_ROOT.set, PYTEST_ROOT.get()))  # type: ignore[arg-type]
+    PYTEST_ROOT.set(config.rootpath)
     for name, meaning in MARKS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
     config.pluginmanager.register(training.Training(config), "pinncheck-training")

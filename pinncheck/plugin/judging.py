@@ -114,3 +114,9 @@ class Judge:
             "note": str(error or "").partition("\n")[0],
             "checks": [comparison._asdict() for comparison in comparisons],
         }
+
+
+def judge_of(config: pytest.Config) -> Judge:
+    plugin = config.pluginmanager.get_plugin("pinncheck-judge")
+    assert isinstance(plugin, Judge)
+    return plugin

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pinncheck.plugin.items import FROM_STORE
+from pinncheck.locations import bundled
+from pinncheck.plugin.items import FROM_STORE, claim_of
+from pinncheck.plugin.judging import judge_of
 from pinncheck.plugin.tiers import require_cuda
 from pinncheck.plugin.training import training_of
 
@@ -22,22 +24,35 @@ def runs(request: pytest.FixtureRequest) -> "Runs":
     """The records of the study that `pinncheck.testing.trained` gives this test."""
     from pinncheck.runs import Store, machine_for
     from pinncheck.runs.archive import Archive
+    from pinncheck.usercode.memo import one_job
 
-    study, option, archive = request.param, request.config.option, Archive()
-    if not option.from_records:
-        found = _whole(study, partial(_trained, request.config, study.scale))
-        assert found
-        for arm, records in found.records.items() if option.save_records else ():
-            for spec, record in zip(study.specs(arm), records, strict=True):
-                archive.add(spec, record)
-        return found
-    stored = partial(Store().record, machine=machine_for(study.scale))
-    if option.prefer_store and (found := _whole(study, stored)):
-        request.node.stash[FROM_STORE] = True
-        return found
-    return _whole(study, archive.record) or pytest.skip(
-        f"no committed record, or a stale one, at {study.scale} scale"
-    )
+    study, option = request.param, request.config.option
+    if study.waiting:
+        pytest.skip(study.waiting)
+    ours = request.path.resolve().is_relative_to(bundled("claims").resolve())
+    archive = Archive(None if ours else request.config.rootpath / "fixtures" / "records")
+    with one_job():
+        if not option.from_records:
+            found = _whole(study, partial(_trained, request.config, study.scale))
+            assert found
+            for arm, records in found.records.items() if option.save_records else ():
+                for spec, record in zip(study.specs(arm), records, strict=True):
+                    archive.add(spec, record)
+            return found
+        stored = partial(Store().record, machine=machine_for(study.scale))
+        if option.prefer_store and (found := _whole(study, stored)):
+            request.node.stash[FROM_STORE] = True
+            return found
+        if found := _whole(study, archive.record) or _whole(study, Archive().record):
+            return found
+    lack = f"no committed record, or a stale one, at {study.scale} scale"
+    if (claim := claim_of(request.node)) and judge_of(request.config).expected(request.node, claim):
+        pytest.fail(
+            f"The ledger has a verdict for {claim.id}, but {archive.folder} has {lack}. "
+            "Train it again with --save-records.",
+            pytrace=False,
+        )
+    pytest.skip(lack)
 
 
 def _whole(study: "Study", find: "Callable[[RunSpec], RunRecord | None]") -> "Runs | None":

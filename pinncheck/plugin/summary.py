@@ -2,14 +2,17 @@
 
 import inspect
 import json
+import re
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pytest
 
+from pinncheck.errors import InputError
+from pinncheck.files import require_writable, write_atomically
 from pinncheck.judging.registry import summarise
 from pinncheck.plugin.items import claim_of, ledger_key, tier_of
-from pinncheck.plugin.judging import PROPERTY, Judge
+from pinncheck.plugin.judging import PROPERTY, judge_of
 
 
 class Summary:
@@ -18,6 +21,11 @@ class Summary:
         self.cases: list[dict[str, Any]] = []
         self.unreported: set[str] = set()
         self.deaths = 0
+        for path in filter(None, (config.option.registry_json, config.option.verdicts_json)):
+            try:
+                require_writable(Path(path), _is_ours, "a list of claims")
+            except InputError as error:
+                raise pytest.UsageError(str(error)) from None
 
     @property
     def lost(self) -> bool:
@@ -42,13 +50,13 @@ class Summary:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if path := self.config.option.registry_json:
-            Path(path).write_text(json.dumps(_registry(session)), "utf-8")
+            write_atomically(Path(path), json.dumps(_registry(session)).encode())
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self.lost and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         if path := self.config.option.verdicts_json:
-            Path(path).write_text(json.dumps({"claims": summarise(self.cases)}), "utf-8")
+            write_atomically(Path(path), json.dumps({"claims": summarise(self.cases)}).encode())
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.cases and not self.config.option.no_verdict_table:
@@ -63,8 +71,13 @@ class Summary:
             terminalreporter.line(loss, red=True)
 
 
+def _is_ours(file: BinaryIO) -> bool:
+    start = rb'\{"claims": \[(\]\}$|\{"id": )|\[(\]$|\{"id": "[^"]*", "source": )'
+    return bool(re.match(start, file.read(1000)))
+
+
 def _registry(session: pytest.Session) -> list[dict[str, Any]]:
-    ledger, entries = Judge(session.config).ledger, dict[str, dict[str, Any]]()
+    ledger, entries = judge_of(session.config).ledger, dict[str, dict[str, Any]]()
     claims = [(claim, item) for item in session.items if (claim := claim_of(item))]
     for claim, item in sorted(claims, key=lambda pair: (pair[0].id, pair[0].corrected)):
         assert isinstance(item, pytest.Function)

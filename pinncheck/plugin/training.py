@@ -49,7 +49,9 @@ class Training:
         option = session.config.option
         idle = option.collectonly or option.from_records or session.testsfailed
         if not idle and any(map(study_of, session.items)):
-            with warnings.catch_warnings():
+            from pinncheck.usercode.memo import one_job
+
+            with warnings.catch_warnings(), one_job():
                 # pytest turns these on, and torch's compiler is full of them.
                 warnings.simplefilter("ignore", DeprecationWarning)
                 _train_missing(self, session)
@@ -78,7 +80,7 @@ def _train_missing(training: Training, session: pytest.Session) -> None:
     from pinncheck.runs import machine_for
     from pinncheck.training.checkpoint import OutOfTime
 
-    studies = list(filter(None, map(study_of, session.items)))
+    studies = [study for study in map(study_of, session.items) if study and not study.waiting]
     store, worker = training.store(), getattr(session.config, "workerinput", {}).get("workerid")
 
     def wanted(*scales: "Scale") -> "list[Wanted]":

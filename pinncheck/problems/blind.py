@@ -16,13 +16,16 @@ class Blind(Problem):
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, periodic: bool | None = None) -> None:
         def ask(method: str, *arguments: Any, **keywords: Any) -> Any:
             return getattr(problem, method)(*arguments, **keywords)
 
-        facts = ("name", "x_range", "periodic", "time_order")
-        vars(self).update({fact: getattr(problem, fact) for fact in facts}, **problem.coefficients)
-        self._ask, self._coefficients = ask, problem.coefficients
+        # Other kinds of setting could hold the solution.
+        plain = {n: v for n, v in problem._settings().items() if isinstance(v, int | float | str)}
+        facts = {fact: getattr(problem, fact) for fact in ("name", "x_range", "time_order")}
+        facts["periodic"] = problem.periodic if periodic is None else periodic
+        vars(self).update(plain | facts | problem.coefficients)
+        self._ask, self._coefficients, self._plain = ask, problem.coefficients, plain
 
     def __repr__(self) -> str:
         return f"Blind({self})"
@@ -31,11 +34,14 @@ class Blind(Problem):
     def coefficients(self) -> dict[str, float]:
         return dict(self._coefficients)
 
+    def _settings(self) -> dict[str, Any]:
+        return self._plain
+
     def at(self, **coefficients: float) -> "Blind":
         return Blind(self._ask("at", **coefficients))
 
     def with_tensors(self, coefficients: dict[str, Tensor]) -> "Blind":
-        return Blind(self._ask("with_tensors", coefficients))
+        return Blind(self._ask("with_tensors", coefficients), self.periodic)
 
     def residual(self, u: Jet) -> Tensor:
         return self._ask("residual", u)

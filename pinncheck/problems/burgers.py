@@ -21,6 +21,7 @@ class Burgers(Problem):
 
     name = "burgers"
     x_range = (-1.0, 1.0)
+    periodic = True  # The solution is odd about each end.
     wavenumber: ClassVar[float] = -pi
     nu: float = 0.01 / pi
 
@@ -63,6 +64,7 @@ class PeriodicBurgers(Burgers):
 
     name = "periodic-burgers"
     x_range = (0.0, tau)
+    periodic = True
     wavenumber = 1.0
     nu: float = 0.1
 

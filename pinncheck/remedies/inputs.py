@@ -114,13 +114,16 @@ class Rescale(InputRemedy):
 
 @dataclass(frozen=True)
 class Periodic(InputRemedy):
-    """Show the cosine and sine of x. The field is then periodic, and the boundary term goes."""
+    """Show the cosine and sine of x. The field is then periodic, and boundary terms that ask no
+    more than that go."""
 
     position = 2
 
     def configure(self, spec: RunSpec) -> RunSpec:
         if not spec.problem.periodic:
             raise IncompatibleRemedy(f"{spec.problem.name} is not periodic in x. Remove Periodic.")
+        if not spec.problem.is_met_by_periodicity():
+            return spec
         return replace(spec, points=replace(spec.points, boundary=0))
 
     def embedding(self, problem: Problem, inputs: int, streams: Streams) -> nn.Module:

@@ -1,7 +1,7 @@
 """An audit as a picture: the field, the reference, the error, and the error over time."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 from torch import Tensor
@@ -11,10 +11,16 @@ from pinncheck.auditing.samples import TENTHS, Samples, thinned
 from pinncheck.errors import require_choice
 from pinncheck.files import atomically, require_writable
 
+_MARK = "Drawn by pinncheck audit"
+
+
+def _is_marked(file: BinaryIO) -> bool:
+    return _MARK.encode() in file.read()
+
 
 def require_drawable(path: Path) -> None:
     require_choice("kind of picture", path.suffix.lower(), (".png", ".svg", ".pdf"))
-    require_writable(path)
+    require_writable(path, _is_marked, "a picture")
 
 
 def draw_audit(audit: Audit, path: Path | str) -> None:
@@ -41,7 +47,7 @@ def draw_audit(audit: Audit, path: Path | str) -> None:
     error = "" if audit.rl2 is None else f", rL2 {audit.rl2:.3g}"
     figure.suptitle(f"{audit.problem}{error}: {names}", parse_math=False)
     with atomically(path) as file:
-        figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=120, metadata={"Creator": _MARK})
 
 
 def _reach(values: Tensor) -> float:

@@ -1,10 +1,18 @@
 """A trial's result as a LaTeX table, which needs only the booktabs package."""
 
 import re
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
+from pinncheck.files import require_writable
 from pinncheck.report.trial import label, method, number, rate, ratio
 
+_HEAD = (
+    r"% Needs \usepackage{booktabs}",
+    r"\begin{table}",
+    r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
+)
+_END = r"\end{table}"
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -21,6 +29,15 @@ def _figures(text: str) -> str:
     return re.sub(r"([\d.]+)e\+?(-?)0*(\d+)", r"$\1{\\cdot}10^{\2\3}$", escape(text))
 
 
+def require_latex(path: Path) -> None:
+    def is_one_table(file: BinaryIO) -> bool:
+        """A document into which our table was pasted is the user's."""
+        text = file.read().decode(errors="replace").replace("\r", "").strip()
+        return text.startswith("\n".join(_HEAD)) and text.partition(_END)[1:] == (_END, "")
+
+    require_writable(path, is_one_table, "a table")
+
+
 def trial_latex(result: dict[str, Any]) -> str:
     rows, notes = [], []
     for case in result["cases"]:
@@ -34,9 +51,7 @@ def trial_latex(result: dict[str, Any]) -> str:
             notes.append(f"On {label(case)}, only multiplying the loss explains the gain.")
         notes += case["notes"]
     lines = [
-        r"% Needs \usepackage{booktabs}",
-        r"\begin{table}",
-        r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
+        *_HEAD,
         rf"\caption{{{escape(' '.join([*method(result), *dict.fromkeys(notes)]))}}}",
         r"\begin{tabular}{lllllll}",
         r"\toprule",
@@ -45,6 +60,6 @@ def trial_latex(result: dict[str, Any]) -> str:
         *rows,
         r"\bottomrule",
         r"\end{tabular}",
-        r"\end{table}",
+        _END,
     ]
     return "".join(f"{line}\n" for line in lines)

@@ -1,98 +1,66 @@
 """Committed records of finished runs, which outlive a refactoring but not a change of behaviour."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
-from math import isclose
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pinncheck import locations
 from pinncheck.files import CannotWrite, write_atomically
-from pinncheck.runs.keys import digest, work_key
-from pinncheck.training import (
-    LBFGS,
-    Adam,
-    Grid,
-    LevenbergMarquardt,
-    Machine,
-    RunRecord,
-    RunSpec,
-    train,
-)
-from pinncheck.training.optimizers.base import Optimizer
-from pinncheck.training.spec import describe
+from pinncheck.runs import canary, fingerprints
+from pinncheck.runs.keys import OUR_CODE, digest, portable_key, work_key
+from pinncheck.training import LevenbergMarquardt, Machine, RunRecord, RunSpec
+from pinncheck.training.spec import describe, is_foreign
+from pinncheck.usercode.memo import remembered
+from pinncheck.usercode.reads import Inputs, unchanged
 
-TOLERANCE = 1e-4
-"""Processors may round an FP32 draw differently, by 6e-8, and a few steps magnify that."""
+T = TypeVar("T")
+_THIS_CODE = digest([Path(str(m.__file__)).read_text("utf-8") for m in (canary, fingerprints)])
+_known: dict[str, Any] = {}
+_PROJECT = "{project}"
 
 
-_THIS_CODE = digest(Path(__file__).read_text("utf-8"))
-_SHORT: dict[type, dict[str, Any]] = {
-    Adam: {"steps": 3},
-    LBFGS: {"calls": 2, "iterations": 2},
-    LevenbergMarquardt: {"steps": 2},
-}
-
-
-def brief(spec: RunSpec) -> RunSpec:
-    """The same run for a few steps, at each of which its remedies act."""
-
-    def short(optimizer: Optimizer) -> Optimizer:
-        changes = (v for kind, v in _SHORT.items() if isinstance(optimizer, kind))
-        return replace(optimizer, **next(changes, {}))
-
-    def eager(remedy: Any) -> Any:
-        return replace(remedy, every=1) if "every" in vars(remedy) else remedy
-
-    spec = spec.resolved()
-    optimizers, remedies = tuple(map(short, spec.optimizers)), tuple(map(eager, spec.remedies))
-    return replace(
-        spec, optimizers=optimizers, remedies=remedies, max_evaluations=None, evaluation_grid=12
-    )
-
-
-def miniature(spec: RunSpec) -> RunSpec:
-    """A brief run on a few points."""
-    spec = spec.resolved()
-    edges: dict[str, Any] = {"initial": 5, "boundary": 0 if spec.points.boundary == 0 else 3}
-    size: dict[str, Any] = {"nx": 3} if isinstance(spec.points, Grid) else {"interior": 64}
-    points, after = replace(spec.points, **size, **edges), spec.after and miniature(spec.after)
-    return replace(brief(spec), points=points, after=after)
-
-
-def fingerprint(spec: RunSpec) -> dict[str, float]:
-    """How this code behaves on the spec: where its miniature ends, in FP64, from seed 1."""
-    small = miniature(spec)
-    after = small.after and replace(small.after, precision="fp64")
-    return _fingerprint(replace(small, precision="fp64", seed=1, after=after))
-
-
-@cache
-def _fingerprint(small: RunSpec) -> dict[str, float]:
-    record = train(small, Machine(compile=False)).record
-    return {"rl2": record.rl2, "loss": record.loss, **record.terms}
-
-
-def _remembered(spec: RunSpec) -> dict[str, float]:
-    """Fingerprints take a while, so the cache keeps them until the code changes."""
-    name = digest([work_key(replace(spec, seed=0)), Machine().environment(), _THIS_CODE])
-    path = locations.cache() / "fingerprints" / f"{name[:32]}.json"
+def _cached(what: Any, compute: Callable[[], T]) -> T:
+    """Fingerprints take a while, so the cache keeps them until our code changes."""
+    name = digest([what, Machine().environment(), OUR_CODE, _THIS_CODE])[:32]
+    path = locations.cache() / "fingerprints" / f"{name}.json"
     with suppress(OSError, ValueError):
         return json.loads(path.read_bytes())
-    found = fingerprint(spec)
+    if name not in _known:
+        _known[name] = compute()
     with suppress(OSError, CannotWrite):
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, json.dumps(found).encode())
-    return found
+        write_atomically(path, json.dumps(_known[name]).encode())
+    return _known[name]
+
+
+def _fingerprint(spec: RunSpec) -> fingerprints.Fingerprint:
+    key, compute = work_key(replace(spec, seed=0)), partial(fingerprints.fingerprint, spec)
+    # Users' code may read what no key covers.
+    return remembered((key, 0), compute) if is_foreign(spec) else _cached(key, compute)
+
+
+def _compiles_rightly(spec: RunSpec) -> bool:
+    if canary.COMPILED_PATH == canary.PASSED:
+        return True
+    spec = spec.resolved()
+    kinds = {isinstance(optimizer, LevenbergMarquardt) for optimizer in spec.optimizers}
+    return all(
+        _cached([spec.precision, k], partial(canary.compiled_path_is_right, spec.precision, k))
+        for k in kinds
+    )
 
 
 class Archive:
     """One JSON file for each run: its record, and the fingerprint of the code that made it."""
 
     def __init__(self, folder: Path | None = None) -> None:
+        """`folder` is `fixtures/records` in some project, by default ours."""
         self.folder = folder or locations.bundled("fixtures") / "records"
+        self.project = str(self.folder.absolute().parent.parent)
 
     def path(self, spec: RunSpec) -> Path:
         spec = spec.resolved()
@@ -103,10 +71,11 @@ class Archive:
     def add(self, spec: RunSpec, record: RunRecord) -> None:
         path = self.path(spec)
         path.parent.mkdir(parents=True, exist_ok=True)
-        text = json.dumps(
-            {"fingerprint": fingerprint(spec), **record.to_json()}, separators=(",", ":")
-        )
-        write_atomically(path, f"{text}\n".encode())
+        record = replace(record, inputs=_moved(record.inputs, self.project, _PROJECT))
+        values: dict[str, Any] = {"fingerprint": _fingerprint(spec), **record.to_json()}
+        if code := portable_key(spec, self.project):
+            values["code"] = code
+        write_atomically(path, f"{json.dumps(values, separators=(',', ':'))}\n".encode())
 
     def record(self, spec: RunSpec) -> RunRecord | None:
         """The committed record, unless there is none or this code would behave differently."""
@@ -114,8 +83,22 @@ class Archive:
         if not path.is_file():
             return None
         values = json.loads(path.read_bytes())
-        then, now = values.pop("fingerprint"), _remembered(spec)
-        same = then.keys() == now.keys() and all(
-            isclose(then[name], now[name], rel_tol=TOLERANCE, abs_tol=1e-20) for name in now
+        then, code = values.pop("fingerprint"), values.pop("code", "")
+        record = RunRecord.from_json(values)
+        record = replace(record, inputs=_moved(record.inputs, _PROJECT, self.project))
+        current = (
+            not record.withdrawn
+            and code == portable_key(spec, self.project)
+            and unchanged(record.inputs)
+            and fingerprints.same_fingerprint(then, _fingerprint(spec))
+            and (not record.compiled or _compiles_rightly(spec))
         )
-        return RunRecord.from_json(values) if same else None
+        return record if current else None
+
+
+def _moved(inputs: Inputs | None, old: str, new: str) -> Inputs | None:
+    """Files of the project are the same files in another checkout of it."""
+    if not inputs:
+        return None
+    names = [new + name[len(old) :] if name.startswith(old) else name for name in inputs["names"]]
+    return {"names": names, "digest": inputs["digest"]}

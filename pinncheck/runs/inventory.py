@@ -44,7 +44,8 @@ class Entry:
             with suppress(FileNotFoundError):
                 stats[file] = file.stat()
         whole = {
-            file: run.record.to_json() | {"code": run.code, "starts": run.starts.tolist()}
+            file: run.record.to_json()
+            | {"code": run.code, "starts": run.starts.tolist(), "withdrawn": run.record.withdrawn}
             for file in stats
             if file.suffix == ".npz" and (run := read_run(file))
         }
@@ -85,6 +86,7 @@ class Entry:
             "state": self.state,
             "adopted": self.adopted,
             "outdated": self.outdated,
+            "withdrawn": self.about.get("withdrawn", False),
             **headline(self.about.get("spec", {})),
             **{name: self.about.get(name) for name in ("rl2", "evaluations")},
             "bytes": sum(self.sizes.values()),

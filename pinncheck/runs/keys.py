@@ -6,22 +6,23 @@ import json
 import sys
 from collections.abc import Iterator
 from dataclasses import fields
-from functools import cache, lru_cache
+from functools import cache
 from hashlib import sha256
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import packages_distributions, version
 from importlib.util import find_spec
 from inspect import isclass, isfunction
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pinncheck.errors import InputError
 from pinncheck.locations import PACKAGE
-from pinncheck.problems import Problem
 from pinncheck.training import Machine, RunSpec
 from pinncheck.training.scoring import require_reference
-from pinncheck.training.spec import describe, foreign_parts
+from pinncheck.training.spec import describe, foreign_parts, is_foreign, isolated, snapshot_of
 from pinncheck.usercode import is_local
+from pinncheck.usercode.loading import beside
+from pinncheck.usercode.memo import remembered
 
 NUMERICAL = (
     "streams.py",
@@ -41,17 +42,51 @@ def run_key(spec: RunSpec, machine: Machine) -> str:
 
 def work_key(spec: RunSpec) -> str:
     resolved = spec.resolved()
-    theirs = sorted({_their_code(part) for part in foreign_parts(resolved)})
-    if any(foreign_parts(spec.problem)):
-        theirs.append(_their_reference(spec.problem, spec.evaluation_grid))
-    return digest([describe(resolved), OUR_CODE, theirs])[:24]
+    theirs = _theirs(resolved)
+    code = theirs and [theirs.sources, theirs.versions, theirs.state, theirs.reference]
+    return digest([describe(resolved), OUR_CODE, code])[:24]
 
 
-@lru_cache(maxsize=8)
-def _their_reference(problem: Problem, size: int) -> str:
-    """Its values, since a user's problem may read them from a file."""
-    arrays = require_reference(problem, size)
-    return digest([sha256(array.numpy().tobytes()).hexdigest() for array in arrays])
+def portable_key(spec: RunSpec, project: str) -> str:
+    """Of the users' code in a spec, if any: the same in each checkout of their project."""
+    theirs = _theirs(spec.resolved(), project)
+    return digest([theirs.sources, theirs.state])[:24] if theirs else ""
+
+
+class _Theirs(NamedTuple):
+    """Users' code as it is written, and the values that it holds however it came by them."""
+
+    parts: list[Any]
+    sources: list[str]
+    versions: list[str]
+    state: str
+    reference: list[str]
+
+
+def _theirs(spec: RunSpec, project: str = "") -> _Theirs | None:
+    if not (parts := list(foreign_parts(spec))):
+        return None
+    for part in parts:
+        _require_fields(part)
+
+    def read() -> _Theirs:
+        with isolated(spec):
+            state = snapshot_of(parts)
+            if state.hidden:
+                raise InputError(
+                    f"The iterator {state.hidden[0]!r} lives outside a run, so each run would go "
+                    "on where the last one stopped. Count with step.index, or in step.state."
+                )
+            value, own = state.digest(project), is_foreign(spec.problem)
+            # Its values, since it may read them from any kind of file.
+            arrays = require_reference(spec.problem, spec.evaluation_grid) if own else ()
+        reference = [sha256(array.numpy().tobytes()).hexdigest() for array in arrays]
+        sources, packages = zip(*map(_code_of, map(_named, parts)), strict=True)
+        versions = _versions(state.libraries.union(*packages))
+        return _Theirs(parts, sorted(set(sources)), sorted(set(versions)), value, reference)
+
+    # What is remembered holds the parts, which keeps their ids unique.
+    return remembered(("theirs", *map(id, parts), spec.evaluation_grid, project), read)
 
 
 def _syntax(path: Path) -> ast.Module:
@@ -78,40 +113,61 @@ def _dump(node: Any) -> str:
 
 
 # Read at import, so that it is the code that this process runs even if the files change later.
-OUR_CODE = digest([_dump(_syntax(p)) for glob in NUMERICAL for p in sorted(PACKAGE.glob(glob))])
+_OURS = {p: _dump(_syntax(p)) for glob in NUMERICAL for p in sorted(PACKAGE.glob(glob))}
 
 
-def _their_code(part: Any) -> str:
-    named: Any = part if isclass(part) or isfunction(part) else type(part)
-    if named is not part and (hidden := vars(part).keys() - {f.name for f in fields(part)}):
+def our_code(*globs: str) -> str:
+    """A digest of these files of the numerical code."""
+    return digest([_OURS[path] for glob in globs for path in sorted(PACKAGE.glob(glob))])
+
+
+OUR_CODE = our_code(*NUMERICAL)
+
+
+def _named(part: Any) -> Any:
+    return part if isclass(part) or isfunction(part) else type(part)
+
+
+def _require_fields(part: Any) -> None:
+    if _named(part) is not part and (hidden := vars(part).keys() - {f.name for f in fields(part)}):
         raise InputError(
-            f"{named.__name__} keeps {', '.join(sorted(hidden))} outside dataclass fields, where "
-            "the store cannot see a change. Settings belong in a @dataclass(frozen=True), and "
-            "what changes during a run in step.state."
+            f"{_named(part).__name__} keeps {', '.join(sorted(hidden))} outside dataclass fields, "
+            "where a run's record cannot show it. Settings belong in a @dataclass(frozen=True), "
+            "and what changes during a run in step.state."
         )
-    return _code_of(named)
 
 
 @cache
-def _code_of(named: Any) -> str:
-    """The file that defines a class or function, every local module that it may import, and the
-    versions of the packages that they import."""
-    module = inspect.getmodule(named)
-    if not Path(file := getattr(module, "__file__", None) or "").is_file():
-        raise InputError(
-            f"{named.__name__} is not defined in a file, so the store could not tell when it "
-            "changes. Move it to a file, or call train() without the store."
-        )
+def _code_of(named: Any) -> tuple[str, set[str]]:
+    """The file that defines a class or function with every local module that it may import, and
+    the packages that they import."""
     trees: dict[Path, str] = {}
-    packages, pending = set(), [Path(file)]
-    while pending:
-        if (path := pending.pop()) not in trees:
-            tree = _syntax(path)
-            trees[path] = _dump(tree)
-            for name, folders in _imports(tree, path):
-                pending += map(Path, filter(is_local, _files_of(name, folders)))
-                packages.add(name.partition(".")[0])
-    return digest([sorted(trees.values()), sorted(_versions(packages))])
+    with beside([named]):
+        if not Path(file := getattr(inspect.getmodule(named), "__file__", None) or "").is_file():
+            raise InputError(
+                f"{named.__name__} is not defined in a file, so the store could not tell when it "
+                "changes. Move it to a file, or call train() without the store."
+            )
+        packages, pending = set(), [Path(file)]
+        while pending:
+            if (path := pending.pop()) not in trees:
+                tree = _syntax(path)
+                trees[path] = _dump(tree)
+                if _imports_by_name(tree):
+                    near = [*path.parent.glob("*.py"), *path.parent.glob("*/*.py")]
+                    trees[path] += digest(
+                        [sha256(p.read_bytes()).hexdigest() for p in sorted(near)]
+                    )
+                for name, folders in _imports(tree, path):
+                    pending += map(Path, filter(is_local, _files_of(name, folders)))
+                    packages.add(name.partition(".")[0])
+    return digest(sorted(trees.values())), packages
+
+
+def _imports_by_name(tree: ast.Module) -> bool:
+    """Then any of the file's neighbours may be the one."""
+    names = {getattr(node, field, None) for node in ast.walk(tree) for field in ("id", "attr")}
+    return not names.isdisjoint({"__import__", "import_module", "spec_from_file_location"})
 
 
 def _imports(tree: ast.Module, path: Path) -> Iterator[tuple[str, list[str] | None]]:

@@ -1,5 +1,6 @@
 """Training many runs at once, so that one that crashes fails alone."""
 
+import io
 import os
 import pickle
 import sys
@@ -21,6 +22,9 @@ from pinncheck.runs.store import Store
 from pinncheck.runs.workers import Worker
 from pinncheck.training import Machine, RunRecord, RunSpec
 from pinncheck.training.checkpoint import OutOfTime
+from pinncheck.training.spec import foreign_parts
+from pinncheck.usercode.loading import Pickler, beside
+from pinncheck.usercode.memo import one_job
 
 Wanted = tuple[RunSpec, Machine]
 WORTH_A_WORKER = 2000
@@ -50,26 +54,41 @@ def attempt(store: Store, spec: RunSpec, machine: Machine) -> Result:
         return Crash(usercode.explain(error))
 
 
+class CannotMove(InputError):
+    """Another process cannot rebuild a run's code as this one has it."""
+
+    def __str__(self) -> str:
+        return (
+            "Another process does not get the same code and values from your files. They were "
+            "edited during the study, or depend on the time or on what this process did to them."
+        )
+
+
 class Job:
     """One run for another process, which must load the user's files before it reads the spec."""
 
     def __init__(self, store: Store, spec: RunSpec, machine: Machine) -> None:
         self.files, self.work = usercode.loaded_files(), work_key(spec)
-        self.arguments = pickle.dumps((store, spec, machine))
+        try:
+            with beside(foreign_parts(spec)):
+                Pickler(content := io.BytesIO()).dump((store, spec, machine))
+        except (pickle.PicklingError, AttributeError, TypeError):
+            content = io.BytesIO()
+        self.arguments = content.getvalue()
 
     def __call__(self) -> Result:
-        return attempt(*self.load())
+        with one_job():
+            return attempt(*self.load())
 
     def load(self) -> tuple[Store, RunSpec, Machine]:
-        for file in self.files:
-            usercode.load_file(file)
-        changed = InputError("The code was edited during the study. Run it again.")
         try:
+            for file in self.files:
+                usercode.load_file(file)
             store, spec, machine = pickle.loads(self.arguments)
-        except ModuleNotFoundError:
-            raise changed from None
+        except (InputError, ImportError, AttributeError, LookupError, EOFError):
+            raise CannotMove from None
         if work_key(spec) != self.work:
-            raise changed
+            raise CannotMove
         return store, spec, machine
 
 
@@ -81,6 +100,7 @@ def workers_for(runs: Collection[Wanted]) -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@one_job()
 def train_all(
     wanted: Sequence[Wanted],
     store: Store,
@@ -106,8 +126,8 @@ def train_all(
             workers(missing, store, finish)
     elif min(workers, len(missing)) > 1:
         _in_processes({path: Job(store, *run) for path, run in missing.items()}, workers, finish)
-    else:
-        for path, run in missing.items():
+    for path, run in missing.items():
+        if not results[path]:
             finish(path, attempt(store, *run))
     return [result for path in paths if (result := results[path])]
 
@@ -122,6 +142,9 @@ def _in_processes(jobs: dict[Path, Job], count: int, finish: Finish) -> None:
         number = idle.get()
         try:
             finish(path, workers[number](jobs[path]))
+        except CannotMove:
+            # This process has the code that the run's key stands for, and trains it afterwards.
+            pass
         except BrokenProcessPool:
             if not interrupted.is_set():
                 workers[number] = Worker()

@@ -14,14 +14,18 @@ from filelock import FileLock, Timeout
 from pinncheck.errors import InputError
 from pinncheck.files import CannotWrite, write_atomically
 from pinncheck.locations import cache
+from pinncheck.runs.fingerprints import Fingerprint, fingerprint, same_fingerprint
 from pinncheck.runs.gpus import gpu_slot
-from pinncheck.runs.keys import OUR_CODE, run_key
+from pinncheck.runs.keys import OUR_CODE, run_key, work_key
 from pinncheck.runs.stored import ADOPTED, Stored, read_checkpoint, read_run, run_bytes
 from pinncheck.training import Machine, Run, RunRecord, RunSpec, Solution, train
 from pinncheck.training.checkpoint import Checkpoint, OutOfTime
 from pinncheck.training.loop import Progress
 from pinncheck.training.loss import Loss
-from pinncheck.training.spec import describe
+from pinncheck.training.scoring import HISTORY_GRID, score
+from pinncheck.training.spec import describe, is_foreign, isolated
+from pinncheck.usercode.memo import one_job, remembered
+from pinncheck.usercode.reads import unchanged
 
 
 class Store:
@@ -53,7 +57,8 @@ class Store:
 
     def record(self, spec: RunSpec, machine: Machine = Machine()) -> RunRecord | None:
         """The stored record, if there is one. A damaged file counts as none, and is retrained."""
-        found = self._find(self.path(spec, machine))
+        with one_job():
+            found = self._find(self.path(spec, machine), spec)
         return found and found.record
 
     def run(
@@ -68,15 +73,18 @@ class Store:
 
         While another process trains it, this waits, or without `wait` raises `filelock.Timeout`.
         """
-        path = self.path(spec, machine)
-        if not (found := self._find(path)):
-            self.require_writable()
-            with self._locked(path.stem, wait):
-                if not (found := self._find(path)):
-                    return self._train(path, spec, machine, progress)
-        weights = torch.from_numpy(found.weights).to(machine.device)
-        pieces = dict(zip(found.starts.tolist(), weights, strict=True))
-        return Run(found.record, Solution(Loss(spec.resolved(), machine.device), pieces))
+        with one_job():
+            path = self.path(spec := spec.resolved(), machine)
+            if not (found := self._find(path, spec)):
+                self.require_writable()
+                with self._locked(path.stem, wait):
+                    if not (found := self._find(path, spec)):
+                        return _checked(self._train(path, spec, machine, progress), spec)
+            weights = torch.from_numpy(found.weights).to(machine.device)
+            pieces = dict(zip(found.starts.tolist(), weights, strict=True))
+            with isolated(spec):
+                loss = Loss(spec, machine.device)
+            return _checked(Run(found.record, Solution(loss, pieces)), spec)
 
     def lock(self, key: str) -> FileLock:
         """Held by whoever trains a run or removes its files."""
@@ -108,8 +116,13 @@ class Store:
         others = self.adopted.glob(f"{path.stem.partition('-')[0]}-*{path.suffix}")
         return [path, *sorted(set(others) - {path}, key=lambda p: (p.name != path.name, p.name))]
 
-    def _find(self, path: Path) -> Stored | None:
-        return next(filter(None, map(read_run, self._candidates(path))), None)
+    def _find(self, path: Path, spec: RunSpec) -> Stored | None:
+        """A key cannot cover what users' code will read, so the run says what it did read."""
+        for run in filter(None, map(read_run, self._candidates(path))):
+            current = not run.record.withdrawn and unchanged(run.record.inputs)
+            if current and _behaves_as(spec, run.fingerprint):
+                return run
+        return None
 
     def _train(self, path: Path, spec: RunSpec, machine: Machine, progress: Progress | None) -> Run:
         if self.out_of_time:
@@ -117,16 +130,16 @@ class Store:
         for partial in self.home.glob(f".{path.stem}.*"):
             # Its writer was killed, since we hold the lock.
             partial.unlink(missing_ok=True)
-        if after := spec.resolved().after:
+        if after := spec.after:
             # First, so that nobody waits for a run while holding a GPU that it needs.
             self.run(replace(after, seed=spec.seed), machine)
         checkpoint = self._checkpoint(path.with_suffix(".checkpoint"), spec, machine)
-        with gpu_slot(machine, self.deadline):
+        with gpu_slot(machine, self.deadline), isolated(spec):
             run = train(spec, machine, progress, checkpoint, self.run)
         if earlier := checkpoint.about["earlier"]:
             environment = run.record.environment | {"earlier": earlier}
             run = replace(run, record=replace(run.record, environment=environment))
-        write_atomically(path, run_bytes(run))
+        write_atomically(path, run_bytes(run, checkpoint.about["fingerprint"]))
         for finished in self._candidates(checkpoint.path):
             finished.unlink(missing_ok=True)
         return run
@@ -139,12 +152,52 @@ class Store:
             for candidate in self._candidates(path)
             if (about := read_checkpoint(candidate))
             and about["environment"].get("device") == machine.device
+            and _behaves_as(spec, about.get("fingerprint"))
         }
+        if path not in saved and read_checkpoint(path):
+            path.unlink()
         if saved:
             furthest = max(saved, key=lambda candidate: saved[candidate]["evaluations"])
             if furthest != path:
                 write_atomically(path, furthest.read_bytes())
             earlier, there = saved[furthest]["earlier"], saved[furthest]["environment"]
             earlier += [there] if there != here else []
-        about = {"spec": describe(spec.resolved()), "environment": here, "code": OUR_CODE}
-        return Checkpoint(path, self.deadline, about=about | {"earlier": earlier})
+        about = {"spec": describe(spec), "environment": here, "earlier": earlier, "code": OUR_CODE}
+        return Checkpoint(path, self.deadline, about=about | {"fingerprint": _repeatable(spec)})
+
+
+def _fingerprint(spec: RunSpec, repeat: int = 0) -> Fingerprint:
+    return remembered((work_key(replace(spec, seed=0)), repeat), lambda: fingerprint(spec))
+
+
+def _repeatable(spec: RunSpec) -> Fingerprint | None:
+    """For users' code, which may read what Python does not see, as an HDF5 library does."""
+    if is_foreign(spec) and same_fingerprint(_fingerprint(spec), _fingerprint(spec, repeat=1)):
+        return _fingerprint(spec)
+    return None
+
+
+def _behaves_as(spec: RunSpec, then: Fingerprint | None) -> bool:
+    return then is None or same_fingerprint(then, _fingerprint(spec))
+
+
+class _Unavailable(Solution):
+    def __call__(self, points: torch.Tensor) -> torch.Tensor:
+        raise InputError(
+            "This network depends on Python state that its training changed, and the store keeps "
+            "only weights. Call train() to get its field."
+        )
+
+
+def _checked(run: Run, spec: RunSpec) -> Run:
+    """A user's network is given back only if its weights alone make the field that was scored."""
+    loss = run.field.loss
+    if loss.foreign_network:
+        with isolated(spec):
+            now = score(run.field, spec.problem, HISTORY_GRID).rl2
+        then = run.record.history[-1]["rl2"]
+        # The history keeps four digits, and another processor rounds the field otherwise.
+        rounding = 1000 * torch.finfo(spec.dtype).eps
+        if then is not None and abs(now - then) > 1e-3 * then + rounding:
+            return replace(run, field=_Unavailable(loss, run.field.pieces))
+    return run

@@ -30,9 +30,11 @@ class Stored(NamedTuple):
     weights: np.ndarray
     code: str
     """The digest of pinncheck's numerical code. Version 0.1 kept none."""
+    fingerprint: dict[str, float] | None
+    """How users' code behaved, if the run has any."""
 
 
-def run_bytes(run: Run) -> bytes:
+def run_bytes(run: Run, fingerprint: dict[str, float] | None = None) -> bytes:
     buffer, pieces = io.BytesIO(), run.field.pieces
     np.savez(
         buffer,
@@ -40,6 +42,7 @@ def run_bytes(run: Run) -> bytes:
         starts=list(pieces),
         weights=torch.stack(list(pieces.values())).cpu().numpy(),
         code=OUR_CODE,
+        fingerprint=json.dumps(fingerprint),
     )
     return buffer.getvalue()
 
@@ -51,7 +54,8 @@ def parse_run(content: bytes) -> Stored:
     try:
         with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
             record = RunRecord.from_json(json.loads(arrays["record"].item()))
-            found = Stored(record, arrays["starts"], arrays["weights"], str(arrays.get("code", "")))
+            code, behaviour = str(arrays.get("code", "")), str(arrays.get("fingerprint", "null"))
+            found = Stored(record, arrays["starts"], arrays["weights"], code, json.loads(behaviour))
     except MemoryError:
         raise ValueError("An array claims to be larger than the file.") from None
     if found.weights.shape != (len(found.starts), record.parameters):

@@ -26,6 +26,8 @@ class Study:
     seeds: int = 5
     variant: str = ""
     """Tells apart the studies that one claim has at one scale."""
+    waiting: str = ""
+    """Why the study is not to be trained yet. Its claim is then `not-run`."""
 
     @property
     def name(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from zipfile import ZipFile
 
 from pinncheck.errors import InputError
@@ -28,9 +28,7 @@ MANIFEST, FORMAT = "pinncheck-store.json", 1
 
 def export(entries: Sequence[Entry], path: Path) -> list[str]:
     """Write each entry's finished run, or else its checkpoint. Returns their names."""
-    require_writable(path)
-    if path.exists() and not _is_export(path):
-        raise InputError(f"{path} exists and is not an exported store. Choose another name.")
+    require_writable(path, _is_export, "an exported store")
     if not (files := [entry.best for entry in entries if entry.best]):
         raise InputError("There is no run to export.")
     digests = {}
@@ -98,9 +96,9 @@ def _members(path: Path) -> Iterator[tuple[str, bytes, dict[str, Any]]]:
             yield name, content, about
 
 
-def _is_export(path: Path) -> bool:
+def _is_export(file: BinaryIO) -> bool:
     try:
-        with ZipFile(path) as archive:
+        with ZipFile(file) as archive:
             return MANIFEST in archive.namelist()
     except (OSError, *MALFORMED):
         return False

@@ -39,6 +39,13 @@ def check_terms(loss: Loss, constants: list[Tensor], points: Points) -> None:
                 place = place_of(remedy.terms) if remedy else loss.places.get(term.on)
                 raise InputError(f"{place or 'The loss'}: the term {name!r} {fault}")
         before = terms
+    if inverse := loss.spec.inverse:
+        total = torch.stack([term.values.square().sum() for term in before.values()]).sum()
+        if not torch.autograd.grad(total, theta, retain_graph=True)[0][-1]:
+            raise InputError(
+                f"No term depends on {inverse.unknown}, so it cannot be estimated. The equation "
+                f"must use self.{inverse.unknown} itself, as a tensor, and no number made from it."
+            )
     searches = not all(optimizer.first_order for optimizer in loss.spec.optimizers)
     again = loss.terms(theta, constants, points)
     for name, term in before.items():
@@ -53,13 +60,15 @@ def check_terms(loss: Loss, constants: list[Tensor], points: Points) -> None:
             warnings.warn(f"The term {name!r} has no gradient at the first weights.", stacklevel=2)
 
 
-def rows_are_independent(loss: Loss, constants: list[Tensor], points: Points) -> bool:
+def rows_are_independent(
+    loss: Loss, constants: list[Tensor], points: Points, theta: Tensor
+) -> bool:
     """Whether a term's rows ignore the other rows, as they do not if it divides by their mean."""
     cuts = slice(FEW), slice(FEWER), slice(FEWER, FEW)
     try:
         # Repeated, so that a set with few rows has some in each part.
         points = {name: torch.cat([where[:FEW]] * FEW) for name, where in points.items()}
-        whole, *parts = (loss.terms(loss.start, constants, _rows(cut, points)) for cut in cuts)
+        whole, *parts = (loss.terms(theta, constants, _rows(cut, points)) for cut in cuts)
         return all(
             _agree(term.values, torch.cat([part[name].values for part in parts]))
             for name, term in whole.items()

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from pinncheck.errors import InputError
 from pinncheck.training.objective import Objective
+from pinncheck.training.optimizers.borrowed import Borrowed
 from pinncheck.training.remedy import Remedy
 from pinncheck.training.step import Step
 from pinncheck.usercode import place_of
@@ -50,9 +50,19 @@ class Hooks:
                 )
         return gradient
 
-    def optimizer(self) -> torch.optim.Optimizer | None:
+    def optimizer(self) -> Borrowed | None:
         views = self.objective.loss.split(self.objective.theta)
-        return next(filter(None, (remedy.optimizer(views) for remedy in self.remedies)), None)
+        parameters = [view.detach().requires_grad_() for view in views]
+        for remedy in self.remedies:
+            if made := remedy.optimizer(list(parameters)):
+                moved = {id(each) for group in made.param_groups for each in group["params"]}
+                if not moved & set(map(id, parameters)):
+                    raise InputError(
+                        f"{place_of(remedy.optimizer)}: the optimizer must hold the tensors that "
+                        "it was given. Copies of them would train nothing."
+                    )
+                return Borrowed(made, parameters, views)
+        return None
 
 
 @contextmanager

@@ -1,8 +1,11 @@
 """The only training loop."""
 
+import sys
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from itertools import groupby
 from math import ceil, inf
 from typing import Any
@@ -12,22 +15,34 @@ from torch import Tensor
 from pinncheck.errors import InputError
 from pinncheck.streams import Streams, global_generators_kept
 from pinncheck.training.checkpoint import Checkpoint
+from pinncheck.training.guard import Guard
 from pinncheck.training.hooks import Hooks
 from pinncheck.training.loss import Loss
 from pinncheck.training.machine import Machine
-from pinncheck.training.objective import BudgetSpent, Evaluation, Objective, Unfaithful
+from pinncheck.training.objective import (
+    BudgetSpent,
+    Evaluation,
+    Objective,
+    Unfaithful,
+    Unsplittable,
+)
 from pinncheck.training.optimizers.adam import Adam
 from pinncheck.training.optimizers.base import Outcome
 from pinncheck.training.record import RunRecord, Stop
 from pinncheck.training.scoring import history_entry, require_reference, score
-from pinncheck.training.spec import RunSpec, describe
+from pinncheck.training.spec import RunSpec, describe, foreign_parts, snapshot_of
 from pinncheck.training.stages import Solution, initial_rows, plan, stage_points
 from pinncheck.training.step import Step
+from pinncheck.usercode.blame import packages_of
+from pinncheck.usercode.loading import beside
+from pinncheck.usercode.memo import one_job
+from pinncheck.usercode.reads import Reads, watched
 
 Progress = Callable[[int, int, float], None]
 """Called after each step with the steps done, the steps planned and the loss."""
 
 HISTORY_LENGTH = 20
+STARTS_AGAIN = "So the run starts again, uncompiled, which is slower."
 
 
 @dataclass(frozen=True)
@@ -49,18 +64,37 @@ def train(
     `fetch` gives the run that this one comes after, which is otherwise trained first.
     """
     spec = spec.resolved()
-    require_reference(spec.problem, spec.evaluation_grid)
-    with machine.configured(), global_generators_kept():
-        earlier = spec.after and (fetch or train)(replace(spec.after, seed=spec.seed), machine)
-        try:
-            return _Training(spec, machine, earlier).run(progress, checkpoint)
-        except Unfaithful as reason:
-            if not machine.compile:
-                raise
-            warnings.warn(f"The compiled run starts again, uncompiled. {reason}", stacklevel=2)
-        if checkpoint:
-            checkpoint.path.unlink(missing_ok=True)
-        return _Training(spec, replace(machine, compile=False), earlier).run(progress, checkpoint)
+    theirs = list(foreign_parts(spec))
+    with one_job(), beside(theirs), machine.configured(), global_generators_kept():
+        require_reference(spec.problem, spec.evaluation_grid)
+        first = spec.after and replace(spec.after, seed=spec.seed)
+        earlier = (fetch or train)(first, machine) if first else None
+        before, reads = snapshot_of(theirs), Reads(sys._getframe(), packages_of(theirs))
+
+        saved = checkpoint.load() if checkpoint else None
+        if saved and not reads.resume(saved["inputs"]):
+            saved = None
+        way = max(Way(saved["way"] if saved else 0), Way(not machine.compile))
+        while True:
+            try:
+                with watched(reads) if theirs else nullcontext():
+                    training = _Training(spec, machine, earlier, reads, way)
+                    return training.run(progress, checkpoint, saved)
+            except Unfaithful as reason:
+                if way is Way.WHOLE:
+                    raise
+                way = Way.WHOLE if isinstance(reason, Unsplittable) else Way(way + 1)
+                warnings.warn(f"{reason} {STARTS_AGAIN}", stacklevel=1)
+            before.restore()
+            saved = None
+
+
+class Way(IntEnum):
+    """How a loss is evaluated. Each is slower than the one before, and assumes less of the code."""
+
+    COMPILED = 0
+    CHUNKED = 1
+    WHOLE = 2
 
 
 @dataclass
@@ -87,7 +121,9 @@ class _State:
 
 
 class _Training:
-    def __init__(self, spec: RunSpec, machine: Machine, earlier: Run | None) -> None:
+    def __init__(
+        self, spec: RunSpec, machine: Machine, earlier: Run | None, reads: Reads, way: Way
+    ) -> None:
         loss = Loss(spec, machine.device)
         if earlier:
             first, *others = earlier.field.pieces.values()
@@ -95,16 +131,20 @@ class _Training:
                 raise InputError("A run can come only after one of the same, single network.")
             loss.start.copy_(first)
         self.spec, self.machine, self.stages = spec, machine, plan(spec)
-        self.objective = Objective(loss, compile=machine.compile)
-        self.state = _State(self.objective.theta.clone())
+        self.reads, self.way = reads, way
+        self.objective = Objective(loss, compile=way is Way.COMPILED, split=way is not Way.WHOLE)
+        self.guard = Guard(spec, self.objective)
+        self.state = _State(self.objective.theta.clone(), seconds=loss.building.seconds)
         self.hooks = Hooks(spec.remedies, self.objective)
 
     @property
     def field(self) -> Solution:
         return Solution(self.objective.loss, self.state.pieces)
 
-    def run(self, progress: Progress | None, checkpoint: Checkpoint | None) -> Run:
-        objective, saved = self.objective, checkpoint and checkpoint.load()
+    def run(
+        self, progress: Progress | None, checkpoint: Checkpoint | None, saved: dict[str, Any] | None
+    ) -> Run:
+        objective = self.objective
         if saved:
             self.state = _State(**saved["loop"])
         state = self.state
@@ -112,9 +152,11 @@ class _Training:
         # Denser early, where the loss moves fastest.
         noted = {ceil(total * (i / HISTORY_LENGTH) ** 2) for i in range(HISTORY_LENGTH)}
         for evaluation in self.timed(self.steps(saved["objective"] if saved else None)):
-            # At the first weights too, which show a fault sooner and through less cancellation.
-            if evaluation and (state.done == 1 or not evaluation.finite):
-                objective.verify(evaluation.theta)
+            # The first weights show a fault sooner than the last, and through less cancellation.
+            # Users' code may part from its trace for only a while.
+            due = state.done == 1 or (objective.loss.foreign_terms and state.done in noted)
+            if evaluation and (due or not evaluation.finite):
+                self.guard.verify(evaluation.theta)
             if evaluation and not evaluation.finite:
                 state.stop = Stop.DIVERGED.value
                 objective.theta.copy_(state.last_finite)
@@ -126,7 +168,11 @@ class _Training:
                 if progress:
                     progress(state.done, total, float(evaluation.loss))
             if checkpoint and checkpoint.due:
-                checkpoint.save({"loop": vars(state), "objective": objective.state()})
+                if self.guard.can_resume():
+                    rest = {"way": int(self.way), "inputs": self.reads.inputs()}
+                    checkpoint.save({"loop": vars(state), "objective": objective.state(), **rest})
+                else:
+                    checkpoint = None
         return Run(self.record(), self.field)
 
     def timed(self, steps: Iterator[Evaluation | None]) -> Iterator[Evaluation | None]:
@@ -146,6 +192,7 @@ class _Training:
             stage = self.stages[state.stage]
             Streams(spec.seed).seed_globally()
             objective.pose(stage.problem, stage_points(spec, stage, self.field), stage.span[0])
+            self.guard.begin()
             if saved:
                 objective.restore(saved)
                 saved = None
@@ -216,7 +263,7 @@ class _Training:
     def record(self) -> RunRecord:
         spec, objective, state = self.spec, self.objective, self.state
         final = objective.final()
-        objective.verify(objective.theta)
+        self.guard.verify(objective.theta)
         objective.require_adds_up(final)
         self.note(final)
         coefficients = objective.loss.coefficients(objective.theta, objective.constants)
@@ -237,4 +284,5 @@ class _Training:
             train_seconds=state.seconds,
             compile_seconds=objective.compile_seconds,
             weighted_terms=objective.weighted_terms(final),
+            inputs=self.reads.inputs(),
         )

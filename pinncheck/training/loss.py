@@ -5,16 +5,16 @@ from functools import partial
 from math import prod
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from pinncheck.calculus import Field, Jet
 from pinncheck.errors import InputError
 from pinncheck.models import Model
 from pinncheck.problems import Problem
-from pinncheck.streams import Streams, global_generators_kept
+from pinncheck.training.building import Cost, assemble, assemble_at_a_cost
 from pinncheck.training.points import Points
 from pinncheck.training.remedy import Remedy, Term
-from pinncheck.training.spec import LossWeights, RunSpec, foreign_parts
+from pinncheck.training.spec import LossWeights, RunSpec, is_foreign
 from pinncheck.usercode import place_of
 
 
@@ -22,25 +22,32 @@ def problem_terms(
     problem: Problem, jets: dict[str, Jet], points: Points, weights: LossWeights
 ) -> dict[str, Term]:
     """The residual, the conditions and any observations: Eq. 1 of the paper."""
-    found = {"interior": {"residual": problem.residual(jets["interior"])}}
-    for name in ("initial", "data"):
-        if name in points:
-            # A window's first output is the one at the point itself.
-            found[name] = {name: jets[name].value[..., :1] - points[name][..., 2:3]}
+    terms: dict[str, Term] = {}
+
+    def add(on: str, named: dict[str, Tensor]) -> None:
+        for name, values in named.items():
+            if name in terms:
+                raise InputError(f"{problem.name}: two terms are named {name!r}. Rename yours.")
+            terms[name] = Term(on, values, getattr(weights, "residual" if on == "interior" else on))
+
+    def match(name: str) -> None:
+        # A window's first output is the one at the point itself.
+        add(name, {name: jets[name].value[..., :1] - points[name][..., 2:3]})
+
+    add("interior", {"residual": problem.residual(jets["interior"])})
+    match("initial")
     if points["initial"].shape[-1] > 3:
         handed_on = points["initial"][..., 3:]
-        found["initial"]["initial.velocity"] = jets["initial"].dt[..., :1] - handed_on
+        add("initial", {"initial.velocity": jets["initial"].dt[..., :1] - handed_on})
     else:
-        found["initial"] |= problem.start(jets["initial"])
+        add("initial", problem.start(jets["initial"]))
+    if "data" in points:
+        match("data")
     if "boundary" in jets:
         ends = jets["boundary"]
         left, right = ends.select(lambda a: a[:, 0]), ends.select(lambda a: a[:, 1])
-        found["boundary"] = problem.boundary(left, right)
-    return {
-        name: Term(on, values, getattr(weights, "residual" if on == "interior" else on))
-        for on, named in found.items()
-        for name, values in named.items()
-    }
+        add("boundary", problem.boundary(left, right))
+    return terms
 
 
 def sample(field: Field, model: Model, points: Points) -> dict[str, Jet]:
@@ -71,12 +78,21 @@ class Loss:
 
     def __init__(self, spec: RunSpec, device: torch.device | str = "cpu") -> None:
         self.spec = spec.blind()
-        self.foreign = any(foreign_parts(spec))
+        self.foreign = is_foreign(spec)
         """Whether users' code takes part, which is checked where ours is tested."""
         methods = {"interior": "residual", "initial": "start", "boundary": "boundary"}
         self.places = {on: place_of(getattr(spec.problem, name)) for on, name in methods.items()}
         """Where a user's problem states the terms on each point set."""
-        self.network = _assemble(self.spec).to(device, spec.dtype)
+        built = assemble_at_a_cost(self.spec) if self.foreign else (assemble(self.spec), Cost())
+        self.network, self.building = built[0].to(device, spec.dtype), built[1]
+        theirs = list(filter(is_foreign, spec.remedies))
+        self.foreign_network = is_foreign(spec.model) or any(
+            remedy.has("embedding", "network") for remedy in theirs
+        )
+        self.foreign_terms = (
+            self.foreign_network or is_foreign(spec.problem) or any(r.has("terms") for r in theirs)
+        )
+        """Whether users' code runs in each evaluation, and not only between them."""
         every = dict(self.network.named_parameters())
         trained = {name: weight for name, weight in every.items() if weight.requires_grad}
         if not trained:
@@ -149,26 +165,3 @@ class Loss:
             return torch.cat(values).to(points).view(*points.shape[:-1], 1)
 
         return predict
-
-
-def _assemble(spec: RunSpec) -> nn.Module:
-    streams, inputs, layers = Streams(spec.seed), 2, []
-    own = [(remedy, streams / type(remedy).__name__) for remedy in spec.remedies]
-    with global_generators_kept():
-        for remedy, its in own:
-            (its / "embedding").seed_globally()
-            if (layer := remedy.embedding(spec.problem, inputs, its)) is not None:
-                layers.append(_module(layer, remedy.embedding))
-                inputs = layer(torch.zeros(1, inputs, dtype=torch.float64)).shape[-1]
-        (streams / "model").seed_globally()
-        network: nn.Module = nn.Sequential(*layers, spec.model.build(streams / "model", inputs))
-        for remedy, its in own:
-            (its / "network").seed_globally()
-            network = _module(remedy.network(network, spec.problem, its), remedy.network)
-    return network
-
-
-def _module(made: object, hook: object) -> nn.Module:
-    if not isinstance(made, nn.Module):
-        raise InputError(f"{place_of(hook)}: return an nn.Module, not {type(made).__name__}.")
-    return made.double()

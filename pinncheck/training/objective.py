@@ -1,6 +1,6 @@
 """What an optimizer minimises: a loss on the current points, under the current weights."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -27,7 +27,11 @@ class BudgetSpent(Exception):
 
 
 class Unfaithful(Exception):
-    """The compiled loss is not, or may no longer be, the loss that the spec's code computes."""
+    """The loss, as it is evaluated, is not or may not be the one that the spec's code states."""
+
+
+class Unsplittable(Unfaithful):
+    """Nor may it be in uncompiled chunks, each of which calls the code on some of the points."""
 
 
 @dataclass(frozen=True)
@@ -61,14 +65,16 @@ class Objective:
     An evaluation costs 1, or more in proportion if it has more points than the run began with.
     """
 
-    def __init__(self, loss: Loss, *, compile: bool = True) -> None:
-        self.loss = loss
+    def __init__(self, loss: Loss, *, compile: bool = True, split: bool = True) -> None:
+        self.loss, self.split = loss, split
+        self.before_work: Callable[[], None] = lambda: None
+        """Called before each evaluation of any kind."""
         # On one thread the processor's time is the wall time, less any wait for a busy core.
         alone = loss.start.device.type == "cpu" and torch.get_num_threads() == 1
         self._clock, self._paused = thread_time if alone else perf_counter, 0.0
         self.theta = loss.start.clone()
         self.budget = loss.spec.max_evaluations or inf
-        self.spent = 0.0
+        self.spent = float(loss.building.evaluations)
         self.version = self.moves = 0
         """Count the changes of points or weights, and of points alone."""
         self.compiled = compile
@@ -80,6 +86,7 @@ class Objective:
         self._kernel: Kernel | None = None
         self._chunk_weights: Chunks = []
         self._current, self._unit = False, 0
+        self.rows_interact = False
 
     @property
     def evaluations(self) -> int:
@@ -158,6 +165,9 @@ class Objective:
         """Hold what is compiled against plain torch at `theta`. This is outside the budget."""
         if self.linearised:
             self.linearised.verify(theta)
+        chunked = self.loss.foreign_terms and len(self._chunks) > 1
+        if chunked and not rows_are_independent(self.loss, self.constants, self.points, theta):
+            raise Unsplittable("A term has come to mix its rows, which chunks keep apart.")
         if not (self._kernel and self._kernel.compiled):
             return
         weights = self._spread(self.weights())
@@ -179,10 +189,14 @@ class Objective:
         # Nothing cancels in a sum of squares, so a thousand roundings is ample. Squares can
         # underflow, where FP64's do not.
         precision = torch.finfo(self.theta.dtype)
-        if isfinite(loss) and abs(loss - total) > 1000 * precision.eps * total + precision.tiny**0.5:
+        if (
+            isfinite(loss)
+            and abs(loss - total) > 1000 * precision.eps * total + precision.tiny**0.5
+        ):
             raise Unfaithful(f"Its loss is {loss:.6g}, but its terms add up to {total:.6g}.")
 
     def spend(self, points: Points | None = None) -> None:
+        self.before_work()
         cost = max(1, count_of(points or self.points) / self._unit)
         if self.spent + cost > self.budget:
             raise BudgetSpent
@@ -199,15 +213,11 @@ class Objective:
         return [self.theta, *self.constants, *self._chunks[0]]
 
     def traceable(self) -> bool:
-        if not self.loss.foreign:
+        if not self.loss.foreign_terms:
             return True
         from pinncheck.calculus.tracing import traces_faithfully
 
         return traces_faithfully(self.values, self.inputs())
-
-    @property
-    def rows_interact(self) -> bool:
-        return bool(self._chunking and self._chunking.whole)
 
     @property
     def product_flops(self) -> int:
@@ -240,7 +250,7 @@ class Objective:
     def state(self) -> dict[str, Any]:
         plain = "theta", "points", "spent", "version", "moves", "_factors", "_current"
         latest = self.latest and self.latest.saved()
-        return {"latest": latest, **{name: getattr(self, name) for name in (*plain, "compiled")}}
+        return {"latest": latest, **{name: getattr(self, name) for name in plain}}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take up `state()` again, once the same stage has been posed."""
@@ -252,10 +262,10 @@ class Objective:
     def _lay_out(self) -> None:
         with self.compiling():
             arguments = self.loss, self.constants, self.points
-            whole = False
             if self.loss.foreign:
                 check_terms(*arguments)
-                whole = not rows_are_independent(*arguments)
+                self.rows_interact = not rows_are_independent(*arguments, self.loss.start)
+            whole = self.rows_interact or not self.split
             if whole and self._chunking:
                 # Such a loss would be compiled again for each number of points.
                 self.compiled = False

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from pinncheck.errors import InputError
 from pinncheck.files import strict_json
+from pinncheck.usercode.reads import Inputs
 
 FORMAT = 1
 
@@ -48,6 +49,8 @@ class RunRecord:
     compile_seconds: float
     weighted_terms: dict[str, float] | None = None
     """Each term's part of `loss`. Records of 0.3.0 and before have none."""
+    inputs: Inputs | None = None
+    """The files and environment variables that users' code read."""
 
     @property
     def withdrawn(self) -> bool:

@@ -9,7 +9,9 @@ from torch import Tensor
 from pinncheck.calculus import Field
 from pinncheck.errors import InputError
 from pinncheck.problems import Problem
+from pinncheck.training.spec import is_foreign
 from pinncheck.usercode import blamed, place_of
+from pinncheck.usercode.memo import remembered
 
 if TYPE_CHECKING:
     from pinncheck.training.objective import Evaluation
@@ -45,9 +47,17 @@ def time_bin(t: Tensor, bins: int, span: tuple[float, float] = (0, 1)) -> Tensor
     return (position * bins).long().clamp(0, bins - 1)
 
 
-@lru_cache(maxsize=8)
 def require_reference(problem: Problem, size: int) -> tuple[Tensor, Tensor]:
     """A problem's reference points and values, refused if they could not score a run."""
+    if is_foreign(problem):
+        # A user's may depend on files and globals, which can change between two jobs.
+        key = "reference", id(problem), size
+        return remembered(key, lambda: (problem, _reference.__wrapped__(problem, size)))[1]
+    return _reference(problem, size)
+
+
+@lru_cache(maxsize=8)
+def _reference(problem: Problem, size: int) -> tuple[Tensor, Tensor]:
     with blamed(f"The reference of {problem.name}"):
         points, values = (torch.as_tensor(a).double() for a in problem.reference(size))
     place = place_of(problem.reference) or place_of(problem.exact) or problem.name

@@ -1,6 +1,7 @@
 """Everything that determines a run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, is_dataclass, replace
 from inspect import isclass, isfunction
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -14,6 +15,9 @@ from pinncheck.problems.blind import Blind
 from pinncheck.streams import Streams
 from pinncheck.training.points import Grid, Scatter, count_of
 from pinncheck.usercode import place_of
+from pinncheck.usercode.loading import beside
+from pinncheck.usercode.memo import one_job
+from pinncheck.usercode.state import Snapshot
 
 if TYPE_CHECKING:
     from pinncheck.training.optimizers.base import Optimizer
@@ -40,6 +44,7 @@ class LossWeights:
 class Inverse:
     """Train the coefficient `unknown` too, from `guess`, given noisy values at random points.
 
+    For a problem that is known only by `reference()`, those are a random choice of its data.
     The estimate keeps the sign of the guess: what is trained is the logarithm of their ratio.
     """
 
@@ -103,6 +108,10 @@ class RunSpec:
 
     def resolved(self) -> "RunSpec":
         """The spec once every remedy has configured it. Conflicts raise here."""
+        with beside(foreign_parts(self)):
+            return self._configured()
+
+    def _configured(self) -> "RunSpec":
         before = spec = self.blind()
         done: list[Remedy] = []
         # A remedy may bring in others.
@@ -173,6 +182,28 @@ def foreign_parts(value: Any) -> Iterator[Any]:
             yield from foreign_parts([getattr(value, field.name) for field in fields(value)])
 
 
+def is_foreign(value: Any) -> bool:
+    return any(True for _ in foreign_parts(value))
+
+
+def snapshot_of(parts: Iterable[Any]) -> Snapshot:
+    """The Python state of users' objects, but for a reference: that counts by its values."""
+    parts = list(parts)
+    references = [type(part).reference for part in parts if isinstance(part, Problem)]
+    return Snapshot(*parts, without=references)
+
+
+@contextmanager
+def isolated(spec: RunSpec) -> Iterator[None]:
+    """Run a spec's users' code and then undo its changes, so that no later run depends on them."""
+    with one_job(), beside(foreign_parts(spec)):
+        before = snapshot_of(foreign_parts(spec))
+        try:
+            yield
+        finally:
+            before.restore()
+
+
 def describe(value: Any) -> Any:
     """Settings as plain JSON values. Equal settings give equal descriptions: 50.0 is 50."""
     if (isclass(value) or isfunction(value)) and "<" not in value.__qualname__:
@@ -182,7 +213,10 @@ def describe(value: Any) -> Any:
         if isinstance(value, RunSpec):
             # Left out when unset, so that a record is found under the description it was given.
             unset = ("after", None), ("loss_scale", 1)
-            return {"type": "RunSpec", **dict(item for item in settings.items() if item not in unset)}
+            return {
+                "type": "RunSpec",
+                **dict(item for item in settings.items() if item not in unset),
+            }
         return {"type": type(value).__name__, **settings}
     if isinstance(value, tuple | list):
         return [describe(item) for item in value]

@@ -1,16 +1,19 @@
 """A run's stages, their points, and the field that they add up to."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from pinncheck.calculus import Field, Jet
-from pinncheck.errors import IncompatibleRemedy
+from pinncheck.errors import IncompatibleRemedy, InputError
+from pinncheck.problems.base import NoReference
 from pinncheck.streams import Streams
 from pinncheck.training.loss import Loss
-from pinncheck.training.points import Points, uniform_points, with_initial_values
+from pinncheck.training.points import Points, Span, uniform_points, with_initial_values
 from pinncheck.training.remedy import Stage
+from pinncheck.training.scoring import require_reference
 from pinncheck.training.spec import RunSpec
 from pinncheck.usercode import place_of
 
@@ -48,6 +51,12 @@ def plan(spec: RunSpec) -> list[Stage]:
                 f"{place_of(remedy.stages)}: return stages of the same equation. "
                 "problem.at(beta=1) changes a coefficient."
             )
+        for settings in (stage.problem._settings() for stage in stages):
+            if changed := [name for name, v in settings.items() if v != problem._settings()[name]]:
+                raise IncompatibleRemedy(
+                    f"{type(remedy).__name__} changes {changed[0]} between stages, but only a "
+                    "coefficient, a field that is declared as a float, can change."
+                )
     return stages
 
 
@@ -67,7 +76,23 @@ def stage_points(spec: RunSpec, stage: Stage, so_far: Solution | None = None) ->
     points = spec.points.draw(stage.problem, stage.span, streams / "points")
     points["initial"] = initial_rows(points["initial"][:, :2], stage, so_far)
     if inverse := spec.inverse:
-        where = uniform_points(spec.problem, stage.span, inverse.observations, streams / "data")
+        where, values = _observed(spec, stage.span, inverse.observations, streams / "data")
         noise = (streams / "noise").normal(inverse.observations, scale=inverse.noise)
-        points["data"] = torch.column_stack([where, spec.problem.exact(*where.T) + noise])
+        points["data"] = torch.column_stack([where, values + noise])
     return points
+
+
+def _observed(spec: RunSpec, span: Span, count: int, streams: Streams) -> tuple[Tensor, Tensor]:
+    """The solution at random points, or a random choice of the data by which it is known."""
+    with suppress(NoReference):
+        where = uniform_points(spec.problem, span, count, streams)
+        return where, spec.problem.exact(*where.T)
+    points, values = require_reference(spec.problem, spec.evaluation_grid)
+    within = (span[0] <= points[..., 1]) & (points[..., 1] <= span[1])
+    if (known := int(within.sum())) < count:
+        raise InputError(
+            f"Inverse asks for {count} observations, but the reference of {spec.problem.name} has "
+            f"{known} points. Ask for at most that many."
+        )
+    chosen = streams.uniform(known).argsort()[:count]
+    return points[within][chosen], values[within][chosen]

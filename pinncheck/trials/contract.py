@@ -1,6 +1,7 @@
 """What every remedy must satisfy, each shown by a few steps of training."""
 
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,10 +13,12 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from pinncheck.errors import InputError
-from pinncheck.runs.archive import brief
+from pinncheck.runs.fingerprints import brief
 from pinncheck.runs.keys import work_key
 from pinncheck.training import Machine, Run, RunSpec, train
 from pinncheck.training.checkpoint import Checkpoint
+from pinncheck.training.guard import NOT_SAVED
+from pinncheck.training.spec import isolated
 from pinncheck.usercode import explain, is_local
 
 UNCOMPILED = Machine(compile=False)
@@ -36,7 +39,8 @@ def trained_in_pieces(spec: RunSpec, machine: Machine, kills: Sequence[int]) -> 
 
     with TemporaryDirectory() as folder:
         while True:
-            with suppress(_Killed):
+            # A killed process loses its Python state.
+            with suppress(_Killed), isolated(spec):
                 return train(spec, machine, kill, Checkpoint(Path(folder, "run"), interval=0))
 
 
@@ -56,10 +60,14 @@ def is_repeatable(spec: RunSpec) -> None:
 
 def resumes_exactly(spec: RunSpec) -> None:
     """A run that is killed and resumed ends where an unbroken one does."""
-    resumed = trained_in_pieces(brief(spec), UNCOMPILED, kills=(3, 5))
-    if not same_weights(train(brief(spec), UNCOMPILED), resumed):
+    with isolated(spec):
+        unbroken = train(brief(spec), UNCOMPILED)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        resumed = trained_in_pieces(brief(spec), UNCOMPILED, kills=(3, 5))
+    if not same_weights(unbroken, resumed) or NOT_SAVED in (str(w.message) for w in caught):
         raise AssertionError(
-            "A resumed run differs from an unbroken one. Keep all that changes in step.state."
+            "A run cannot be resumed to where an unbroken one ends. Keep all that changes in "
+            "step.state."
         )
 
 

@@ -13,7 +13,7 @@ from pinncheck.models import Custom
 from pinncheck.problems import Problem, parse_problem
 from pinncheck.runs.study import Scale
 from pinncheck.training import RunSpec
-from pinncheck.training.spec import Dtype
+from pinncheck.training.spec import Dtype, foreign_parts, snapshot_of
 from pinncheck.trials import arms
 
 MOST_RUNS = 100_000
@@ -62,12 +62,19 @@ class Design:
         given = self.problems or arms.FAILURE_CASES[self.scale]
         problems = [parse_problem(each) if isinstance(each, str) else each for each in given]
         with usercode.blamed("Setting up the study"):
-            cases = [
-                case
+            set_up = [
+                (case, snapshot_of(foreign_parts(case.treatment)))
                 for problem in dict.fromkeys(problems)
                 for arm in self.arms
                 for case in self._cases(problem, arm)
             ]
+        for case, state in set_up:
+            if not state.hidden and state.changed():
+                raise InputError(
+                    f"Setting up a later case changes Python state that the arm {case.arm!r} uses. "
+                    "Let configure() keep what it works out in the remedy's fields."
+                )
+        cases = [case for case, _ in set_up]
         if idle := self.factors.keys() - {name for case in cases for name in case.factors}:
             raise InputError(
                 f"The factor {min(idle)!r} is not precision, recipe, or a setting of a remedy in "

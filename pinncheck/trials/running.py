@@ -1,29 +1,33 @@
 """Train what a design needs, and judge it."""
 
 import json
+import warnings
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pinncheck.analysis.solvers import classical
-from pinncheck.files import strict_json, write_atomically
+from pinncheck.files import CannotWrite, strict_json, write_atomically
 from pinncheck.judging.comparison import Comparison, compare, scale_explains
 from pinncheck.runs import Store, machine_for
 from pinncheck.runs.keys import digest, work_key
 from pinncheck.runs.pool import Crash, Result, Wanted, train_all
 from pinncheck.training import RunRecord, RunSpec
+from pinncheck.training.loop import STARTS_AGAIN
 from pinncheck.trials import preflight
 from pinncheck.trials.bearings import bearings
 from pinncheck.trials.design import Case, Design
 from pinncheck.trials.ranking import errors_of, rivals, summary
 from pinncheck.trials.runs import ArmRuns, Trainer
+from pinncheck.usercode.memo import one_job
 
 FORMAT = 1
 WORTH_COMPILING = 300
 """With a smaller budget, a study of small networks ends before compiling would."""
 
 
+@one_job()
 def run_trial(
     design: Design, store: Store | None = None, trainer: Trainer | None = None, rank: bool = False
 ) -> dict[str, Any]:
@@ -37,6 +41,10 @@ def run_trial(
     contests = [_Contest(case, design, runs) for case in design.cases()]
     # All the controls first, so that workers begin by compiling different problems.
     runs.train([(each.specs[arm], each.machine) for arm in (0, 1) for each in contests])
+    if uneven := [each for each in contests if each.compiled_unevenly()]:
+        for each in uneven:
+            each.stop_compiling()
+        runs.train([(spec, each.machine) for each in uneven for spec in each.specs])
     compared = compare([each.errors() for each in contests], design.threshold)
     judged = list(zip(contests, compared, strict=True))
     runs.train([run for each, found in judged for run in each.wanted_rivals(found, rank)])
@@ -60,8 +68,11 @@ def run_trial(
 def _keep(result: dict[str, Any], design: Design, folder: Path) -> None:
     """Named by what was compared, so that only an edit or other seeds replace an old result."""
     name = digest(repr(replace(design, seeds=1, declared=None)))
-    folder.mkdir(exist_ok=True)
-    write_atomically(folder / f"{design.scale}-{name[:16]}.json", json.dumps(result).encode())
+    try:
+        folder.mkdir(exist_ok=True)
+        write_atomically(folder / f"{design.scale}-{name[:16]}.json", json.dumps(result).encode())
+    except (OSError, CannotWrite):
+        warnings.warn(f"Cannot write to {folder}, so the report will lack this.", stacklevel=1)
 
 
 class _Contest:
@@ -74,10 +85,22 @@ class _Contest:
         compile = (design.budget or 0) > WORTH_COMPILING
         self.usual_machine = self.machine = replace(machine_for(design.scale), compile=compile)
         notes = [note for spec in self.specs for note in preflight.rehearse(spec, self.machine)]
-        if compile and not all(preflight.compiles(spec, self.machine) for spec in self.specs):
-            self.machine = replace(self.machine, compile=False)
-            notes.append("The loss cannot be traced, so both arms ran uncompiled.")
         self.notes = [*dict.fromkeys(notes), *preflight.differences(*self.specs)]
+        if compile and (
+            any(note.endswith(STARTS_AGAIN) for note in notes)
+            or not all(preflight.compiles(spec, self.machine) for spec in self.specs)
+        ):
+            self.stop_compiling()
+
+    def compiled_unevenly(self) -> bool:
+        """Whether a run found only as it trained that it could not be compiled."""
+        found = (run for spec in self.specs for run in self.runs.fresh(spec, self.machine))
+        return len({run.compiled for run in found if isinstance(run, RunRecord)}) > 1
+
+    def stop_compiling(self) -> None:
+        """For both arms, so that they round alike."""
+        self.machine = replace(self.machine, compile=False)
+        self.notes.insert(0, "The loss cannot be traced, so both arms ran uncompiled.")
 
     def errors(self) -> tuple[list[float], list[float]]:
         before, after = (errors_of(self.runs.fresh(spec, self.machine)) for spec in self.specs)
@@ -120,6 +143,7 @@ class _Contest:
             "classical": solver,
             "claims": bearings(case, before, compared.verdict),
             "notes": self.notes + confounds(control, treatment),
+            "compiled": self.machine.compile,
             "keys": {"control": work_key(self.control), "treatment": work_key(self.treatment)},
         }
 

@@ -32,24 +32,32 @@ class OwnRun(NamedTuple):
     seconds: float
 
 
-def own_runs(store: Store) -> tuple[list[OwnRun], list[str]]:
-    """The runs, the newest first, and the keys of those that are damaged.
+class OwnRuns(NamedTuple):
+    runs: list[OwnRun]
+    """The newest first. A seed that was trained again, after an edit, counts once."""
+    damaged: list[str]
+    withdrawn: list[str]
+    sound: list[str]
+    """The keys of the runs of each kind."""
 
-    A seed that was trained again, after an edit of the user's code, counts once.
-    """
+
+def own_runs(store: Store) -> OwnRuns:
     runs: dict[tuple[Cell, int], OwnRun] = {}
-    damaged = []
+    damaged, withdrawn, sound = [], [], []
     for entry in reversed(entries(store)):
-        if entry.state in ("finished", "damaged"):
+        if entry.about.get("withdrawn"):
+            withdrawn.append(entry.key)
+        elif entry.state in ("finished", "damaged"):
             try:
                 run = _own_run(**entry.about)
                 runs.setdefault((run.cell, run.seed), run)
+                sound.append(entry.key)
             except MALFORMED:
                 damaged.append(entry.key)
-    return list(runs.values()), damaged
+    return OwnRuns(list(runs.values()), damaged, withdrawn, sound)
 
 
-def _own_run(code: str, starts: list[float], **values: Any) -> OwnRun:
+def _own_run(code: str, starts: list[float], withdrawn: bool, **values: Any) -> OwnRun:
     record = RunRecord.from_json(values)
     spec = record.spec
     cell = Cell(

@@ -7,6 +7,7 @@ from pinncheck.locations import bundled, cache
 from pinncheck.report.errata import Entry, source_of
 from pinncheck.report.page.own_runs import OwnRun, own_runs
 from pinncheck.report.page.trials import Trial, measured, read_trials
+from pinncheck.report.terminal.store import WITHDRAWN
 from pinncheck.runs import Store
 
 MOST_NOTES = 20
@@ -27,11 +28,13 @@ class Results:
         """Of two rows for one study the later counts, unless it was not run."""
         ordered = sorted(rows, key=lambda row: row["verdict"] != "not-run")
         latest = {(row["id"], row["study"]): row for row in ordered}
-        runs, damaged = own_runs(Store())
-        theirs, unread = read_trials(cache() / "trials", recorded=False)
-        ours, broken = read_trials(bundled("fixtures") / "trials", recorded=True)
-        notes = _passed_over([*damaged, *unread, *broken])
-        return cls(entries, [latest[key] for key in sorted(latest)], runs, theirs + ours, notes)
+        own = own_runs(Store())
+        theirs, unread = read_trials(cache() / "trials", own, recorded=False)
+        ours, broken = read_trials(bundled("fixtures") / "trials", own, recorded=True)
+        notes = _passed_over([*own.damaged, *unread, *broken])
+        if own.withdrawn:
+            notes.append(f"{len(own.withdrawn)} of your runs are withdrawn. {WITHDRAWN}")
+        return cls(entries, [latest[key] for key in sorted(latest)], own.runs, theirs + ours, notes)
 
     def studies(self, id: str) -> list[Row]:
         """A claim's studies that have runs."""

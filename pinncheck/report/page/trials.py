@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pinncheck.report import trial as words
+from pinncheck.report.page.own_runs import OwnRuns
 from pinncheck.runs.stored import MALFORMED
 from pinncheck.trials.running import FORMAT
 
@@ -49,30 +50,43 @@ class Trial:
     threshold: float
     method: list[str]
     cases: list[Case]
+    withdrawn: list[str]
+    """The cases that may rest on withdrawn runs, and so have no verdict."""
 
 
-def read_trials(folder: Path, *, recorded: bool) -> tuple[list[Trial], list[str]]:
+def read_trials(folder: Path, own: OwnRuns, *, recorded: bool) -> tuple[list[Trial], list[str]]:
     """Those that can be read, the newest first, and the names of the other files."""
     found, damaged = [], []
+    works = [{key.partition("-")[0] for key in keys} for keys in (own.withdrawn, own.sound)]
     for file in sorted(folder.glob("*.json")):
         try:
-            found.append((file.stat().st_mtime, _trial(file, recorded)))
+            found.append((file.stat().st_mtime, _trial(file, recorded, *works)))
         except (OSError, *MALFORMED):
             damaged.append(file.name)
     return [trial for _, trial in sorted(found, key=lambda pair: -pair[0])], damaged
 
 
-def _trial(file: Path, recorded: bool) -> Trial:
+def _trial(file: Path, recorded: bool, withdrawn: set[str], sound: set[str]) -> Trial:
     if not file.is_file() or file.stat().st_size > LARGEST:
         raise ValueError
     result = json.loads(file.read_bytes())
-    cases = [_case(case) for case in result["cases"]]
+    doubtful = [c for c in result["cases"] if _may_be_withdrawn(c, withdrawn, sound)]
+    cases = [_case(case) for case in result["cases"] if case not in doubtful]
     whole = all(case.control for case in cases) and 0 < result["threshold"] < 1
     if result["format"] != FORMAT or not whole:
         raise ValueError
-    return Trial(
-        str(result["scale"]), recorded, float(result["threshold"]), words.method(result), cases
-    )
+    names = [f"{case['arm']} on {words.label(case)}" for case in doubtful]
+    threshold = float(result["threshold"])
+    return Trial(str(result["scale"]), recorded, threshold, words.method(result), cases, names)
+
+
+def _may_be_withdrawn(case: dict[str, Any], withdrawn: set[str], sound: set[str]) -> bool:
+    """A case of 0.3.0 or before does not name its models. Its runs do, if the store has them."""
+    if "compiled" in case or (keys := set(case["keys"].values())) <= sound:
+        return False
+    names = [*(row["name"] for row in case["ranking"]), *case["unranked"]]
+    # The sequence models' recipes train on a grid, to which resampling does not apply.
+    return bool(keys & withdrawn) or "alignment" in case["arm"].lower() or "resample" not in names
 
 
 def _case(case: dict[str, Any]) -> Case:
@@ -95,7 +109,11 @@ def _case(case: dict[str, Any]) -> Case:
         control=[measured(pair["control"]) for pair in case["pairs"]],
         treatment=[measured(pair["treatment"]) for pair in case["pairs"]],
         point=point(", ".join([case["arm"], *levels]), case["treatment"]),
-        rivals=[point(row["name"], row) for row in case["ranking"] if row["role"] != "treatment"],
+        rivals=[
+            point(row["name"], row)
+            for row in case["ranking"]
+            if row["role"] != "treatment" and ("compiled" in case or row["name"] != "alignment")
+        ],
         classical=solver_point(case["classical"]),
     )
 

@@ -9,6 +9,10 @@ from typing import Any
 from pinncheck.report.terminal.tables import narrow, render, table_of
 
 SHORT_KEY = 10
+WITHDRAWN = (
+    "A withdrawn run is a compiled SSM or PINNsFormer run of version 0.3.0 or before. It may have "
+    "minimised another loss than it states, so it is never judged. Train it again."
+)
 
 
 def megabytes(size: int) -> str:
@@ -29,7 +33,10 @@ def store_table(rows: Sequence[dict[str, Any]], folder: Path, *, colour: bool) -
     table = table_of(*headers[:shown], whole=["key"])
     starts = Counter(row["key"][:SHORT_KEY] for row in rows)
     for row in rows:
-        state = [row["state"], *(flag for flag in ("adopted", "outdated") if row[flag])]
+        state = [
+            row["state"],
+            *(flag for flag in ("adopted", "outdated", "withdrawn") if row[flag]),
+        ]
         run = [row["problem"], row["model"], *row["remedies"], row["precision"]]
         error = "diverged" if row["rl2"] is None else f"{row['rl2']:.3g}"
         start = row["key"][:SHORT_KEY]
@@ -45,7 +52,10 @@ def store_table(rows: Sequence[dict[str, Any]], folder: Path, *, colour: bool) -
         table.add_row(*cells[:shown])
     states = ", ".join(f"{n} {state}" for state, n in Counter(r["state"] for r in rows).items())
     total = megabytes(sum(row["bytes"] for row in rows))
-    return render(table, f"\n{states}; {total} in {folder}", colour=colour)
+    footer = f"\n{states}; {total} in {folder}"
+    if any(row["withdrawn"] for row in rows):
+        footer += f"\n{WITHDRAWN}"
+    return render(table, footer, colour=colour)
 
 
 def run_in_full(shown: dict[str, Any]) -> str:

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from pinncheck.errors import require_at_least
-from pinncheck.training.optimizers.base import Memory, Minimand, Optimizer, Outcome, Search
+from pinncheck.training.optimizers.base import Memory, Minimand, Optimizer, Outcome
+from pinncheck.training.optimizers.borrowed import Borrowed
 
 
 @dataclass(frozen=True)
@@ -34,17 +35,17 @@ class Adam(Optimizer):
         objective: Minimand,
         memory: Memory | None = None,
         bend: Callable[[Tensor], Tensor] = lambda gradient: gradient,
-        other: torch.optim.Optimizer | None = None,
+        other: Borrowed | None = None,
     ) -> Iterator[Outcome]:
         """`bend` changes each gradient. `other` steps in Adam's place, on views of `theta`."""
         state = {} if memory is None else memory
         if other and "other" in state:
-            other.load_state_dict(state["other"])
+            other.optimizer.load_state_dict(state["other"])
         for step in range(state.get("steps", 0), self.steps):
             evaluation = objective.evaluate()
             if other:
-                _step_views(other, objective, bend)
-                state["other"] = other.state_dict()
+                other.step(objective, bend)
+                state["other"] = other.optimizer.state_dict()
             else:
                 rate = self.rate * self.decay ** (step / self.decay_steps)
                 _step_adam(state, objective.theta, bend(evaluation.gradient), rate)
@@ -61,19 +62,3 @@ def _step_adam(state: Memory, theta: Tensor, gradient: Tensor, rate: float) -> N
     defaults: Memory = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0.0, "eps": 1e-8}
     tensors: Any = [theta], [gradient.contiguous()], [first], [second], [], [count]
     torch._fused_adam_(*tensors, lr=rate, amsgrad=False, maximize=False, **defaults)
-
-
-def _step_views(
-    optimizer: torch.optim.Optimizer, objective: Minimand, bend: Callable[[Tensor], Tensor]
-) -> None:
-    with Search(objective) as search:
-
-        def closure() -> Any:
-            evaluation = search.evaluate()
-            gradient = bend(evaluation.gradient)
-            for view in (view for group in optimizer.param_groups for view in group["params"]):
-                start = view.storage_offset() - objective.theta.storage_offset()
-                view.grad = gradient[start : start + view.numel()].view_as(view).clone()
-            return evaluation.loss
-
-        optimizer.step(closure)

@@ -1,0 +1,71 @@
+"""How today's code behaves on a spec, shown by a few steps of it."""
+
+import io
+import warnings
+from contextlib import redirect_stdout
+from dataclasses import replace
+from math import isclose, isfinite
+from typing import Any
+
+from pinncheck.training import LBFGS, Adam, Grid, LevenbergMarquardt, Machine, RunSpec, train
+from pinncheck.training.optimizers.base import Optimizer
+from pinncheck.training.spec import foreign_parts, isolated
+
+Fingerprint = dict[str, float]
+TOLERANCE = 1e-4
+"""Processors may round an FP32 draw differently, by 6e-8, and a few steps magnify that."""
+_SHORT: dict[type, dict[str, Any]] = {
+    Adam: {"steps": 3},
+    LBFGS: {"calls": 2, "iterations": 2},
+    LevenbergMarquardt: {"steps": 2},
+}
+
+
+def brief(spec: RunSpec) -> RunSpec:
+    """The same run for a few steps, at each of which its remedies act."""
+
+    def short(optimizer: Optimizer) -> Optimizer:
+        changes = (v for kind, v in _SHORT.items() if isinstance(optimizer, kind))
+        return replace(optimizer, **next(changes, {}))
+
+    def eager(remedy: Any) -> Any:
+        return replace(remedy, every=1) if "every" in vars(remedy) else remedy
+
+    spec = spec.resolved()
+    optimizers, remedies = tuple(map(short, spec.optimizers)), tuple(map(eager, spec.remedies))
+    return replace(
+        spec, optimizers=optimizers, remedies=remedies, max_evaluations=None, evaluation_grid=12
+    )
+
+
+def miniature(spec: RunSpec) -> RunSpec:
+    """A brief run on a few points."""
+    spec = spec.resolved()
+    edges: dict[str, Any] = {"initial": 5, "boundary": 0 if spec.points.boundary == 0 else 3}
+    size: dict[str, Any] = {"nx": 3} if isinstance(spec.points, Grid) else {"interior": 64}
+    points, after = replace(spec.points, **size, **edges), spec.after and miniature(spec.after)
+    return replace(brief(spec), points=points, after=after)
+
+
+def fingerprint(spec: RunSpec) -> Fingerprint:
+    """Where the spec's miniature ends, in FP64, from seed 1. It is empty if that run fails."""
+    small = miniature(spec)
+    after = small.after and replace(small.after, precision="fp64")
+    small = replace(small, precision="fp64", seed=1, after=after)
+    try:
+        quiet = warnings.catch_warnings(action="ignore")
+        with isolated(small), quiet, redirect_stdout(io.StringIO()):
+            record = train(small, Machine(compile=False)).record
+    except (Exception, SystemExit):
+        # Users' code may count on its points' number or precision.
+        if any(foreign_parts(small)):
+            return {}
+        raise
+    found = {"rl2": record.rl2, "loss": record.loss, **record.terms}
+    return {name: value for name, value in found.items() if isfinite(value)}
+
+
+def same_fingerprint(then: Fingerprint, now: Fingerprint) -> bool:
+    return then.keys() == now.keys() and all(
+        isclose(then[name], now[name], rel_tol=TOLERANCE, abs_tol=1e-20) for name in now
+    )
