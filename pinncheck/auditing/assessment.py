@@ -2,11 +2,11 @@
 
 from math import inf
 
+from pinncheck.auditing.field import AuditedField
 from pinncheck.auditing.interpolation import interpolated, start_of
 from pinncheck.auditing.probes import of_files, of_terms, of_values
 from pinncheck.auditing.result import Audit, Finding
 from pinncheck.auditing.samples import FAILED, WRONG, Samples
-from pinncheck.auditing.subject import Subject
 from pinncheck.errors import InputError
 from pinncheck.problems import PROBLEMS
 
@@ -22,37 +22,37 @@ def score(result: Audit, samples: Samples, cause: str = "") -> None:
         result.error_by_time = (error / size).sqrt().tolist()
 
 
-def judge(result: Audit, samples: Samples, subject: Subject | None) -> None:
+def judge(result: Audit, samples: Samples, field: AuditedField | None) -> None:
     """The probes that a model and a file share."""
     problem = result.problem
     # Near the reference, a file's odd slopes are those of a layer between its samples.
-    slopes = not (subject and subject.rough and samples.within(WRONG))
+    slopes = not (field and field.rough and samples.within(WRONG))
     result.probe(
         of_terms.mismatches,
-        subject or start_of(samples, problem),
+        field or start_of(samples, problem),
         result.conditions,
-        slopes and bool(subject),
+        slopes and bool(field),
     )
     # A wave whose axes are mixed up is a wave of another speed, which is beside the point.
     mixed_up = result.has("swapped-axes", "inconsistent-samples")
     # Few times can make a right wave look slower, so a file must also be off the reference.
-    if subject and not mixed_up and not (subject.rough and samples.within(WRONG / 5)):
-        result.probe(of_terms.wrong_coefficient, subject)
-        if subject.rough and not (result.has("wrong-coefficient") or subject.resolved):
+    if field and not mixed_up and not (field.rough and samples.within(WRONG / 5)):
+        result.probe(of_terms.wrong_coefficient, field)
+        if field.rough and not (result.has("wrong-coefficient") or field.resolved):
             result.probe(of_files.coefficient_early_on, samples, problem)
 
     def unsolved() -> bool:
-        return result.has("initial-mismatch") or _unbalanced(subject)
+        return result.has("initial-mismatch") or _unbalanced(field)
 
     result.probe(of_values.collapse, samples, problem, unsolved)
 
 
-def _unbalanced(subject: Subject | None) -> bool:
+def _unbalanced(field: AuditedField | None) -> bool:
     """Whether the equation's terms surely fail to cancel: a quarter of their size is left."""
-    return bool(subject and subject.resolved and subject.relative_residual > 0.25)
+    return bool(field and field.resolved and field.relative_residual > 0.25)
 
 
-def conclude(result: Audit, samples: Samples, subject: Subject | None) -> None:
+def conclude(result: Audit, samples: Samples, field: AuditedField | None) -> None:
     """A wrong field must never pass for want of a name for its fault."""
     if samples.reference is not None and not samples.within(WRONG) and not result.findings:
         # Our own references are tested, but a user's may be for another coefficient.
@@ -66,9 +66,9 @@ def conclude(result: Audit, samples: Samples, subject: Subject | None) -> None:
         if samples.error is not None and samples.error > FAILED:
             message = f"The relative error is {samples.error:.3g}."
             evidence = {"rl2": samples.error}
-        elif samples.error is None and subject and _unbalanced(subject):
-            message = f"The residual is {subject.relative_residual:.0%} of the equation's terms."
-            evidence = {"relative_residual": subject.relative_residual}
+        elif samples.error is None and field and _unbalanced(field):
+            message = f"The residual is {field.relative_residual:.0%} of the equation's terms."
+            evidence = {"relative_residual": field.relative_residual}
         else:
             return
         advice = "No single fault explains it. Train for longer, with more points or in FP64."

@@ -55,19 +55,19 @@ def audit_file(result: Audit, points: Tensor, values: Tensor) -> None:
     if not result.has("swapped-axes", "between-points"):
         result.probe(of_files.inconsistent_samples, samples)
 
-    subject = None
+    field = None
     with result.attempting("The residual"):
-        subject = interpolated(samples, problem)
-        if not subject.resolved:
+        field = interpolated(samples, problem)
+        if not field.resolved:
             raise InputError(
-                f"The samples resolve it only to about {rms(subject.doubt):.2g}, "
-                f"and show {rms(subject.residual):.2g}."
+                f"The samples resolve it only to about {rms(field.doubt):.2g}, "
+                f"and show {rms(field.residual):.2g}."
             )
-        result.residual = rms(subject.residual)
-    judge(result, samples, subject)
+        result.residual = rms(field.residual)
+    judge(result, samples, field)
     with result.attempting("The error estimate"):
-        if not (subject and samples.order is not None and inside(box, subject.box).all()):
+        if not (field and samples.order is not None and inside(box, field.box).all()):
             raise InputError("It needs a model, or a grid that covers the whole domain.")
-        result.estimate = estimate_from(subject.rule, problem)
+        result.estimate = estimate_from(field.rule, problem)
         result.notes.append("The error estimate is for a spline through the samples.")
-    conclude(result, samples, subject)
+    conclude(result, samples, field)

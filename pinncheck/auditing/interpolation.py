@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from pinncheck.analysis.partials import Axes, differences
+from pinncheck.auditing.field import AuditedField
 from pinncheck.auditing.samples import SLACK, Samples, domain, extent, thinned
-from pinncheck.auditing.subject import Subject
 from pinncheck.calculus import Field
 from pinncheck.errors import InputError
 from pinncheck.problems import Problem
@@ -19,7 +19,7 @@ MOST_CENTRES = 1500
 """A fit to scattered points costs the cube of this, and takes about 0.1 s."""
 
 
-def interpolated(samples: Samples, problem: Problem) -> Subject:
+def interpolated(samples: Samples, problem: Problem) -> AuditedField:
     finite = samples.values.isfinite()
     if not finite.all():
         samples = Samples(samples.points[finite], samples.values[finite])
@@ -31,8 +31,8 @@ def interpolated(samples: Samples, problem: Problem) -> Subject:
     near = (nodes[:, None] - whole).abs() <= SLACK * whole.diff(dim=0)
     ends = near[..., 0].any(1) & near[..., 0].any(0).all()
     edges = nodes[near[:, 0, 1] & (nodes[:, 1] == box[0, 1]), 0], nodes[ends, 1].unique()
-    subject = Subject(problem, differences(rough, box), box, *edges)
-    return replace(subject, rule=differences(fine, box), rough=subject)
+    field = AuditedField(problem, differences(rough, box), box, *edges)
+    return replace(field, rule=differences(fine, box), rough=field)
 
 
 def _gridded(samples: Samples, box: Tensor) -> tuple[Field, Field, Tensor]:
@@ -80,7 +80,7 @@ def _scattered(samples: Samples, box: Tensor) -> tuple[Field, Field, Tensor]:
     return fine, rough, samples.points[edge]
 
 
-def start_of(samples: Samples, problem: Problem) -> Subject:
+def start_of(samples: Samples, problem: Problem) -> AuditedField:
     """Just the samples at t = 0, of a file that is too small to interpolate."""
     start, box = samples.points[:, 1] == 0, domain(problem)
     x, order = samples.points[start, 0].sort()
@@ -90,4 +90,4 @@ def start_of(samples: Samples, problem: Problem) -> Subject:
         nearest = torch.searchsorted(x, points[:, 0].contiguous()).clamp(max=len(x) - 1)
         return {axes: values[nearest] * (torch.nan if axes else 1)}
 
-    return Subject(problem, rule, box, x, x[:0])
+    return AuditedField(problem, rule, box, x, x[:0])

@@ -3,18 +3,18 @@
 from pinncheck import usercode
 from pinncheck.analysis.estimate import estimate_from
 from pinncheck.analysis.partials import Axes, Partials, autograd, differences
+from pinncheck.auditing.adapter import Adapter
 from pinncheck.auditing.assessment import conclude, judge, score
-from pinncheck.auditing.borrowing import Borrowed
+from pinncheck.auditing.field import AuditedField
 from pinncheck.auditing.probes import of_models, of_values
 from pinncheck.auditing.reference import reference_grid
 from pinncheck.auditing.result import Audit
 from pinncheck.auditing.samples import Samples, domain, fresh, rms
-from pinncheck.auditing.subject import Subject
 from pinncheck.errors import InputError
 
 
 def audit_model(
-    result: Audit, model: Borrowed, needed: list[Axes], training_grid: tuple[int, int] | None
+    result: Audit, model: Adapter, needed: list[Axes], training_grid: tuple[int, int] | None
 ) -> None:
     problem, box = result.problem, domain(result.problem)
     dtypes = model.start(fresh(box, 7))
@@ -37,27 +37,27 @@ def audit_model(
     if not samples.values.isfinite().any():
         return
 
-    subject, traced = Subject.everywhere(problem, autograd(model)), False
+    field, traced = AuditedField.everywhere(problem, autograd(model)), False
     with result.attempting("Autograd"):
         for axes in needed:
-            subject.interior[axes]
+            field.interior[axes]
         traced = model.gives_tensors
     if traced and not erratic:
         result.probe(of_models.derivative_mismatch, model, problem, needed)
-        result.probe(of_models.zero_curvature, subject.interior, needed, samples)
+        result.probe(of_models.zero_curvature, field.interior, needed, samples)
     if traced and not result.has("non-finite"):
-        result.probe(of_values.non_finite_derivatives, subject.interior, needed)
+        result.probe(of_values.non_finite_derivatives, field.interior, needed)
     if not traced or result.has("derivative-mismatch"):
         result.notes.append("Derivatives are by finite differences.")
-        subject = Subject.everywhere(problem, differences(model, box))
+        field = AuditedField.everywhere(problem, differences(model, box))
 
     with result.attempting("The residual"):
-        result.residual = rms(subject.residual)
-    result.probe(of_values.swapped_inputs, subject, samples)
-    judge(result, samples, subject)
-    result.probe(of_values.between_points, subject, samples, training_grid)
+        result.residual = rms(field.residual)
+    result.probe(of_values.swapped_inputs, field, samples)
+    judge(result, samples, field)
+    result.probe(of_values.between_points, field, samples, training_grid)
     with result.attempting("The error estimate"):
         if erratic:
             raise InputError("The model is no fixed function of x and t.")
-        result.estimate = estimate_from(subject.rule, problem)
-    conclude(result, samples, subject)
+        result.estimate = estimate_from(field.rule, problem)
+    conclude(result, samples, field)

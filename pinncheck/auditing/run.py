@@ -9,14 +9,14 @@ from typing import Any
 import torch
 
 from pinncheck import usercode
-from pinncheck.auditing.borrowing import borrowed, require_callable, with_weights
+from pinncheck.auditing.adapter import adapted, require_callable, with_weights
+from pinncheck.auditing.field import needed_by
 from pinncheck.auditing.file_audit import audit_file
 from pinncheck.auditing.model_audit import audit_model
 from pinncheck.auditing.probes import of_terms
 from pinncheck.auditing.reading.roles import read_samples
 from pinncheck.auditing.result import Audit
 from pinncheck.auditing.samples import WRONG
-from pinncheck.auditing.subject import needed_by
 from pinncheck.errors import InputError
 from pinncheck.models.released import load_pinnmamba
 from pinncheck.problems import Problem, parse_problem
@@ -69,7 +69,7 @@ def audit(
             audit_file(result, *read_samples(field, columns=columns, axes=axes, problem=problem))
         else:
             model = with_weights(model, weights) if weights else model
-            with borrowed(model, layout, window) as own:
+            with adapted(model, layout, window) as own:
                 audit_model(result, own, needed, training_grid)
     return result
 

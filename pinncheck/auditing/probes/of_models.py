@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from pinncheck.analysis.partials import Axes, Partials, autograd, epsilon, symbol
-from pinncheck.auditing.borrowing import Borrowed, reseed
+from pinncheck.auditing.adapter import Adapter, reseed
 from pinncheck.auditing.result import Finding
 from pinncheck.auditing.samples import WRONG, Samples, domain, fresh, rms, share, start_values
 from pinncheck.problems import Problem
 
 
-def _epsilon(model: Borrowed, values: Tensor) -> float:
+def _epsilon(model: Adapter, values: Tensor) -> float:
     dtypes = {model.dtype, *(weight.dtype for weight in model.parameters().values())}
     return max(epsilon(values), *(torch.finfo(dtype).eps for dtype in dtypes))
 
@@ -33,7 +33,7 @@ def mixed_precision(dtypes: dict[str, torch.dtype], main: torch.dtype) -> Iterat
         )
 
 
-def stochastic(model: Borrowed, problem: Problem) -> Iterator[Finding]:
+def stochastic(model: Adapter, problem: Problem) -> Iterator[Finding]:
     points = fresh(domain(problem), 256)
     first, second = model(points), model(points)
     # Sums on a GPU have no fixed order, which costs a few units in the last place.
@@ -46,7 +46,7 @@ def stochastic(model: Borrowed, problem: Problem) -> Iterator[Finding]:
         )
 
 
-def batch_coupling(model: Borrowed, problem: Problem, random: bool) -> Iterator[Finding]:
+def batch_coupling(model: Adapter, problem: Problem, random: bool) -> Iterator[Finding]:
     def kept(points: Tensor) -> Tensor:
         # With one seed and one shape, dropout drops the same units.
         reseed()
@@ -73,7 +73,7 @@ def batch_coupling(model: Borrowed, problem: Problem, random: bool) -> Iterator[
         )
 
 
-def derivative_mismatch(model: Borrowed, problem: Problem, needed: list[Axes]) -> Iterator[Finding]:
+def derivative_mismatch(model: Adapter, problem: Problem, needed: list[Axes]) -> Iterator[Finding]:
     """Each derivative against central differences of the one below it, at the best step."""
     box = domain(problem)
     spans, rule = box[1] - box[0], autograd(model)

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from pinncheck.analysis.partials import Partials
+from pinncheck.auditing.field import AuditedField, dry_run, size_of_terms
 from pinncheck.auditing.result import Finding
 from pinncheck.auditing.samples import WRONG, rms
-from pinncheck.auditing.subject import Subject, dry_run, size_of_terms
 from pinncheck.problems import Problem
 
 
@@ -24,18 +24,18 @@ def cut_terms(problem: Problem) -> Iterator[Finding]:
         )
 
 
-def mismatches(subject: Subject, measured: dict[str, float], slopes: bool) -> Iterator[Finding]:
+def mismatches(field: AuditedField, measured: dict[str, float], slopes: bool) -> Iterator[Finding]:
     """Also fills `measured`. Without `slopes`, a condition on a derivative is not judged."""
-    rough = subject.rough and subject.rough.conditions()
+    rough = field.rough and field.rough.conditions()
     missed: dict[str, dict[str, float]] = {"initial": {}, "boundary": {}}
-    for name, (miss, scale, order) in subject.conditions().items():
+    for name, (miss, scale, order) in field.conditions().items():
         size, doubt = rms(miss), rms(miss - rough[name][0]) if rough else 0.0
         if order and not slopes:
             continue
         if doubt <= max(size / 4, WRONG * scale / 4):
             measured[name] = size
             if size - doubt > WRONG * scale:
-                place = "initial" if name in _starting(subject.problem) else "boundary"
+                place = "initial" if name in _starting(field.problem) else "boundary"
                 missed[place][name] = size
     advice = {
         "initial": "Raise its weight or build it into the model, and check the inputs' scaling.",
@@ -53,18 +53,16 @@ def _starting(problem: Problem) -> set[str]:
     return {"initial", *problem.start(dry_run(problem)[0].jet)}
 
 
-def wrong_coefficient(subject: Subject, whose: str = "field") -> Iterator[Finding]:
+def wrong_coefficient(field: AuditedField, whose: str = "field") -> Iterator[Finding]:
     """Fit each coefficient alone, and then all, to the residual by least squares."""
     from scipy.optimize import least_squares
 
-    problem, stated = subject.problem, subject.problem.coefficients
-    sound = subject.residual.isfinite() & (subject.doubt <= subject.doubt.nanquantile(0.75))
-    before = rms(subject.residual[sound])
-    if not before > 4 * rms(subject.doubt[sound]):
+    problem, stated = field.problem, field.problem.coefficients
+    sound = field.residual.isfinite() & (field.doubt <= field.doubt.nanquantile(0.75))
+    before = rms(field.residual[sound])
+    if not before > 4 * rms(field.doubt[sound]):
         return
-    at = Partials(
-        lambda z, axes: {axes: subject.interior[axes][sound]}, subject.interior.points[sound]
-    )
+    at = Partials(lambda z, axes: {axes: field.interior[axes][sound]}, field.interior.points[sound])
 
     def having(names: list[str], values: Tensor) -> Problem:
         return problem.with_tensors(dict(zip(names, values, strict=True)))
@@ -87,7 +85,7 @@ def wrong_coefficient(subject: Subject, whose: str = "field") -> Iterator[Findin
         # A trained field's residual is noise, of which a coefficient explains little. At a front it
         # may explain much, but only there, so the median must fall too.
         explains = (
-            after < before / 4 and left.abs().median() <= subject.residual[sound].abs().median() / 2
+            after < before / 4 and left.abs().median() <= field.residual[sound].abs().median() / 2
         )
         if differs and solves and explains:
             theirs, ours = (

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pinncheck.analysis.partials import Axes, Partials, symbol
+from pinncheck.auditing.field import AuditedField
 from pinncheck.auditing.result import Finding
 from pinncheck.auditing.samples import (
     FAILED,
@@ -20,7 +21,6 @@ from pinncheck.auditing.samples import (
     rms,
     start_values,
 )
-from pinncheck.auditing.subject import Subject
 from pinncheck.problems import Problem
 
 GRID_GAIN = {"residual": 10, "error": 30}
@@ -97,17 +97,17 @@ def swapped_axes(given: float, exchanged: float, what: str, advice: str) -> Iter
         )
 
 
-def swapped_inputs(subject: Subject, samples: Samples) -> Iterator[Finding]:
+def swapped_inputs(field: AuditedField, samples: Samples) -> Iterator[Finding]:
     def miss(points: Tensor, expected: Tensor, what: str) -> Iterator[Finding]:
         given, exchanged = (
-            relative(Partials(subject.rule, z)[()], expected) for z in (points, points.flip(-1))
+            relative(Partials(field.rule, z)[()], expected) for z in (points, points.flip(-1))
         )
         advice = "Pass the inputs in the other order, or declare it: --layout tx or --layout t,x."
         return swapped_axes(given, exchanged, what, advice)
 
     # The start tells even when the rest of the field is wrong in some other way too.
-    start = torch.stack([subject.start, 0 * subject.start], dim=-1)
-    found = list(miss(start, subject.problem.initial(subject.start), "initial condition"))
+    start = torch.stack([field.start, 0 * field.start], dim=-1)
+    found = list(miss(start, field.problem.initial(field.start), "initial condition"))
     if not found and samples.reference is not None and not samples.within(WRONG):
         step = len(samples.values) // 1024 | 1
         found = list(miss(samples.points[::step], samples.reference[::step], "reference"))
@@ -125,16 +125,16 @@ def between_points_finding(what: str, where: str, on: float, off: float) -> Find
 
 
 def between_points(
-    subject: Subject, samples: Samples, training_grid: tuple[int, int] | None
+    field: AuditedField, samples: Samples, training_grid: tuple[int, int] | None
 ) -> Iterator[Finding]:
     """Look for a uniform grid on which the error or the residual all but vanishes."""
-    problem, box = subject.problem, subject.box
+    problem, box = field.problem, field.box
 
     def error(points: Tensor) -> Tensor:
-        return Partials(subject.rule, points)[()] - problem.exact(*points.unbind(-1))
+        return Partials(field.rule, points)[()] - problem.exact(*points.unbind(-1))
 
     def residual(points: Tensor) -> Tensor:
-        return problem.residual(Partials(subject.rule, points).jet)
+        return problem.residual(Partials(field.rule, points).jet)
 
     def nodes(grids: Tensor, count: int, shift: float = 0.0) -> Tensor:
         """Inner nodes `(grids, count, 2)`. With a shift of ½ they are the centres of cells."""
@@ -147,10 +147,10 @@ def between_points(
     # field is wrong, or if the values themselves are right there and nowhere else.
     if type(problem).exact is not Problem.exact and not samples.within(WRONG / 50):
         measures["error"] = error
-    if subject.relative_residual > WRONG if samples.error is None else not samples.within(WRONG):
+    if field.relative_residual > WRONG if samples.error is None else not samples.within(WRONG):
         measures["residual"] = residual
     for what, measure in measures.items():
-        off = rms(measure(subject.interior.points))
+        off = rms(measure(field.interior.points))
         if training_grid:
             grids = torch.tensor([training_grid]) - 1
         else:

@@ -1,4 +1,4 @@
-"""A user's model as a field, borrowed so that the audit leaves no trace on it."""
+"""A user's model as a field, adapted so that the audit leaves no trace on it."""
 
 import inspect
 import random
@@ -30,7 +30,7 @@ LAYOUTS = {
 
 
 @dataclass
-class Borrowed:
+class Adapter:
     """Maps FP64 points `(N, 2)` to FP64 values `(N, 1)`, whatever the model takes and gives."""
 
     model: Callable[..., Any]
@@ -165,7 +165,7 @@ def reseed() -> None:
 
 
 @contextmanager
-def borrowed(model: Any, layout: str, window: tuple[int, float] | None) -> Iterator[Borrowed]:
+def adapted(model: Any, layout: str, window: tuple[int, float] | None) -> Iterator[Adapter]:
     """Afterwards the model and the global random states are as they were."""
     if window and not (window[0] >= 1 and isfinite(window[1])):
         raise InputError(f"A window is at least 1 step and a finite time step, not {window}.")
@@ -173,7 +173,7 @@ def borrowed(model: Any, layout: str, window: tuple[int, float] | None) -> Itera
         undo.enter_context(torch.random.fork_rng(range(torch.cuda.device_count())))
         undo.callback(np.random.set_state, np.random.get_state())
         undo.callback(random.setstate, random.getstate())
-        field = Borrowed(model, spelled("layout", layout.replace(" ", ""), LAYOUTS), window, undo)
+        field = Adapter(model, spelled("layout", layout.replace(" ", ""), LAYOUTS), window, undo)
         owner = model.__self__ if inspect.ismethod(model) else model
         for held in (owner, *getattr(owner, "__dict__", {}).values()):
             if isinstance(held, nn.Module):

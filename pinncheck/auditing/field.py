@@ -17,7 +17,7 @@ FRESH_POINTS = 2048
 
 
 @dataclass(frozen=True)
-class Subject:
+class AuditedField:
     """A field as the probes see it: a model, or an interpolant of a file."""
 
     problem: Problem
@@ -28,11 +28,11 @@ class Subject:
     """The x at which it is known at t = 0."""
     ends: Tensor
     """The t at which it is known at both ends."""
-    rough: "Subject | None" = None
+    rough: "AuditedField | None" = None
     """An interpolant of half the samples. Where the two disagree, neither can be trusted."""
 
     @classmethod
-    def everywhere(cls, problem: Problem, rule: Rule) -> "Subject":
+    def everywhere(cls, problem: Problem, rule: Rule) -> "AuditedField":
         box = domain(problem)
         x, t = fresh(box, 256).T
         return cls(problem, rule, box, x, t)
