@@ -5,9 +5,18 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import pinncheck
 from pinncheck.analysis.candidates import exact, spurious
 from pinncheck.analysis.estimate import NoEstimate, estimate_error, true_error
-from pinncheck.analysis.partials import Partials, autograd, differences
+from pinncheck.analysis.partials import (
+    ACCURACY,
+    NotMeasured,
+    Partials,
+    autograd,
+    differences,
+    fresh,
+    rms,
+)
 from pinncheck.calculus import field_of
 from pinncheck.problems import AllenCahn, Burgers, Convection, PeriodicBurgers, Reaction, Wave
 
@@ -149,7 +158,64 @@ def test_differences_agree_with_autograd_without_leaving_the_box(axes):
 
     first, second = (
         Partials(rule, Wave().grid(5, 5))[axes]
-        for rule in (autograd(field), differences(field, box))
+        for rule in (autograd(field), differences(field, box)[0])
     )
-    # Round-off in a one-sided second difference: 30 ε / h², with h = 2⁻¹³.
-    torch.testing.assert_close(first, second, rtol=0, atol=2e-6)
+    # Seven points at their best step keep over half of FP64's digits, on values up to 25.
+    torch.testing.assert_close(first, second, rtol=0, atol=25e-8)
+
+
+BOX = torch.tensor([[0, 0], [3, 1]], dtype=torch.float64)
+
+
+def packet(k, dtype=torch.float64):
+    field = field_of(lambda x, t: torch.sin(k * x - 2 * t) * torch.exp(-t))
+    return lambda z: field(z.to(dtype)).double()
+
+
+def miss_of_differences(k, axes, dtype):
+    points = fresh(BOX, 200)
+    right = Partials(autograd(packet(k)), points)[axes]
+    return rms(Partials(differences(packet(k, dtype), BOX)[0], points)[axes] - right) / rms(right)
+
+
+ORDERS = [(0,), (0, 0), (0, 0, 0), (0,) * 4, (1,) * 4, (0, 0, 1, 1), (0,) * 5, (0,) * 6]
+
+
+@pytest.mark.parametrize("k", [1, 150])
+@pytest.mark.parametrize("axes", ORDERS, ids=str)
+def test_differences_of_any_order_have_the_stated_accuracy_or_are_refused(axes, k):
+    assert miss_of_differences(k, axes, torch.float64) < ACCURACY
+    try:
+        miss = miss_of_differences(k, axes, torch.float32)
+    except NotMeasured:
+        assert len(axes) > 2
+    else:
+        assert miss < ACCURACY
+
+
+def test_a_sixth_derivative_in_fp32_is_not_measured():
+    with pytest.raises(NotMeasured, match="u_xxxxxx"):
+        miss_of_differences(1, (0,) * 6, torch.float32)
+
+
+def dip(problem, depth, centre, width):
+    return field_of(
+        lambda x, t: problem.exact(x, t) * (1 - depth * torch.exp(-(((t - centre) / width) ** 2)))
+    )
+
+
+@pytest.mark.parametrize("problem", [Convection(2), Reaction(2), Wave(1)], ids=str)
+def test_a_pulse_between_the_nodes_is_in_the_estimate(problem):
+    field = dip(problem, 0.5, 0.281, 8e-4)
+    # The error's mean square is ¼ · width · √(π/2), times the solution's at that time.
+    size = true_error(lambda z: 0 * z[:, :1], problem, torch.tensor([0.281]).double())
+    assert estimate_error(field, problem).overall > size * (2e-4 * (pi / 2) ** 0.5) ** 0.5
+
+
+def test_an_estimate_below_the_measured_error_is_not_shown():
+    # A box has no slope, so no residual shows it.
+    field = plus(Convection(2), lambda x, t: 0.1 * ((t - 0.281).abs() < 5e-4))
+    result = pinncheck.audit(field, Convection(2))
+    assert estimate_error(field, Convection(2)).rl2 < result.rl2
+    assert result.estimate is None
+    assert "below the measured error" in result.notes[-1]

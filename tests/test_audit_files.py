@@ -76,6 +76,7 @@ FORMS = {
     "titled.tsv": text("Run 3 of 5, 2024\n\nx\tt\tu\n\n", "\t", end="\n\t\t\n"),
     "windows.csv": text('\ufeff"x", "t", "u"\r\n', ", ", end="\r\n"),
     "indexed.csv": text(",x,t,u\n", rows=np.column_stack([np.arange(len(ROWS)), ROWS])),
+    "from R.csv": text(rows=np.column_stack([np.arange(len(ROWS)) + 1, ROWS])).replace(".0,", ","),
     "labelled.csv": text("x,t,u,model\n", end=",mlp\n"),
     "test.dat": text("# x, y_true, y_pred\n", " ", np.insert(ROWS, 2, 0, axis=1)),
     "comsol.txt": text(COMSOL, "   ", np.column_stack([x, U])),
@@ -164,7 +165,7 @@ def test_the_limit_counts_points_in_every_format(name, monkeypatch):
         pinncheck.read_samples(name)
 
 
-@pytest.mark.parametrize("shape", [(3, 2), (20, 11), (101, 101)], ids=str)
+@pytest.mark.parametrize("shape", [(20, 11), (101, 101)], ids=str)
 @pytest.mark.parametrize(
     "problem", ["convection:beta=500", "reaction:rho=40", "wave:c=9", "burgers", "allen-cahn"]
 )
@@ -231,7 +232,7 @@ def test_a_file_shows_the_faults_of_its_field():
 
 
 def test_the_assertion_does_not_pass_on_nothing():
-    with pytest.raises(AssertionError, match="could be measured"):
+    with pytest.raises(AssertionError, match="incomplete"):
         pinncheck.assert_solves(saved("u.npy", ROWS[:20]), Unknown(3))
 
 
@@ -249,9 +250,8 @@ def test_a_reference_that_is_data_scores_models_and_files():
         pinncheck.audit(saved("u.npz", {"x": x, "t": t, "u": U - 0.01 * T}), Measured(3)).rl2
         == expected
     )
-    assert (
-        pinncheck.audit(saved("u.npz", grid_of("convection:beta=3", 9, 9)), Measured(3)).rl2 is None
-    )
+    elsewhere = pinncheck.audit(saved("u.npz", grid_of("convection:beta=3", 12, 12)), Measured(3))
+    assert (elsewhere.scored["against"], elsewhere.findings) == ("a numerical solution", [])
 
 
 @pytest.mark.external

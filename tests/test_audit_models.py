@@ -83,7 +83,8 @@ def heat(k):
 )
 def test_exact_solutions_raise_no_finding(problem, dtype):
     result = pinncheck.audit(lambda z: solution(problem)(z.to(dtype)), problem)
-    assert (result.findings, result.notes) == ([], [])
+    assert result.findings == []
+    assert not any("left out" in note for note in result.notes)
     # FP32 rounds a phase of 5000 by 2e-4.
     assert result.rl2 < (1e-3 if dtype == torch.float32 else 1e-12)
 
@@ -154,8 +155,7 @@ def test_a_ripple_on_an_oblong_grid_is_found_with_no_reference():
         ripple = field_of(lambda x, t: torch.sin(nx * x / 2) ** 4 + torch.sin(nt * pi * t) ** 4)
         return lambda z: heat(1)(z) + ripple(z)
 
-    # u_t vanishes at the ripple's peaks too.
-    assert "33 × 201" in found(rippled(32, 100), Heat())["between-points"].message
+    assert "33 × 101" in found(rippled(32, 100), Heat())["between-points"].message
     assert (
         "24 × 48"
         in found(rippled(23, 47), Heat(), training_grid=(24, 48))["between-points"].message
@@ -214,8 +214,7 @@ def test_a_reference_for_another_coefficient_takes_the_blame():
 
     result = pinncheck.audit(solution("wave:c=2"), Misreferenced(2))
     (finding,) = result.findings
-    # Unrelated waves of one size are √2 apart.
-    assert (result.rl2, result.residual) == pytest.approx((2**0.5, 0), abs=0.01)
+    assert result.rl2 < result.scored["doubt"]
     assert finding.message.startswith("The reference solves the equation for c = 4,")
 
 
@@ -339,7 +338,8 @@ def test_a_wrong_field_with_no_named_fault_does_not_pass():
 
 def test_a_problem_with_no_reference_is_still_audited():
     result = pinncheck.audit(heat(20), Heat(20))
-    assert (result.rl2, result.estimate, result.findings) == (None, None, [])
+    assert (result.estimate, result.findings) == (None, [])
+    assert result.rl2 < result.scored["doubt"]
     assert found(heat(2), Heat())["wrong-coefficient"].evidence == pytest.approx({"k": 2})
     assert "collapse" in found(field_of(lambda x, t: torch.sin(x) * torch.exp(-400 * t**2)), Heat())
 
@@ -354,14 +354,14 @@ def test_an_equation_of_third_order_is_audited():
     assert found(field, Airy(1))["wrong-coefficient"].evidence == pytest.approx({"k": 2})
 
 
-def test_a_failed_probe_is_a_note_and_hides_no_other(monkeypatch):
+def test_a_failed_probe_does_not_pass_and_hides_no_other(monkeypatch):
     def stochastic(*arguments):
         raise RuntimeError("out of memory")
 
     monkeypatch.setattr(of_models, "stochastic", stochastic)
     result = pinncheck.audit(frozen(CONVECTION), CONVECTION)
     assert result.has("wrong-coefficient")
-    assert "out of memory" in result.notes[0]
+    assert "out of memory" in found(exact(CONVECTION))["unchecked"].message
 
 
 # What users have.

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pinncheck.analysis.partials import Axes, Partials, Rule, autograd, epsilon, jet_from
-from pinncheck.analysis.quadrature import Panels
+from pinncheck.analysis.partials import Axes, Partials, Rule, autograd, epsilon, fresh, jet_from
+from pinncheck.analysis.quadrature import ORDER, Panels
 from pinncheck.calculus import Field
 from pinncheck.errors import InputError
 from pinncheck.problems import (
@@ -33,11 +33,14 @@ MARGIN = 1 + 2 * SETTLED
 NEGLIGIBLE = 1e-10
 """No training gets a relative error this small, so refining further would tell nobody anything."""
 MOST_POINTS = 2**17
+WITNESSES = 2048
+"""Points on no grid, whose residual the quadrature must account for. An audit reports theirs."""
 U, UX, UT, UXX = (), (0,), (1,), (0, 0)
+_NOT_FINITE = "The field or its residual is not finite, so nothing bounds its error."
 
 
 class NoEstimate(InputError):
-    """We know no inequality for the problem, or the field is not finite."""
+    """We know no inequality for the problem, or the field is not finite or not resolved."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ def estimate_from(rule: Rule, problem: Problem) -> Estimate:
     """The same, for the field whose derivatives `rule` takes."""
     inequality = _inequality(problem)
     sample = _Sample(rule, problem, Panels.even(*problem.x_range, 8), Panels.even(0, 1, 8))
+    sample = _seeing_witnesses(sample)
     best, move, calm = sample.estimate(inequality(sample, problem)), 0, 0
     while calm < len(_REFINEMENTS) and best.rl2 > NEGLIGIBLE:
         x, t = _REFINEMENTS[move](sample)
@@ -78,6 +82,33 @@ def estimate_from(rule: Rule, problem: Problem) -> Estimate:
         else:
             move, calm = (move + 1) % len(_REFINEMENTS), calm + 1
     return best
+
+
+def _seeing_witnesses(u: "_Sample") -> "_Sample":
+    """Halve the panels in which a witness has a far larger residual than any node.
+
+    A narrow pulse between the nodes changes nothing at them, and so would look settled.
+    """
+    box = torch.stack([u.x.edges[[0, -1]], u.t.edges[[0, -1]]], dim=1)
+    at = Partials(u.raw.rule, fresh(box, WITNESSES))
+    seen = u.problem.residual(at.jet).abs()
+    if not seen.isfinite().all():
+        raise NoEstimate(_NOT_FINITE)
+    while True:
+        i, j = (
+            torch.bucketize(at.points[:, k].contiguous(), panels.edges[1:-1])
+            for k, panels in enumerate((u.x, u.t))
+        )
+        at_nodes = u.x.at_nodes(u.residual()).abs()
+        largest = at_nodes.unflatten(1, (-1, ORDER)).unflatten(0, (-1, ORDER)).amax((1, 3))
+        # A residual that the nodes resolve does not double between them.
+        missed = seen > 2 * largest[i, j] + NEGLIGIBLE * at[U].abs().max()
+        if seen[missed].sum() <= SETTLED * seen.sum():
+            return u
+        x, t = u.x.halved(i[missed].unique()), u.t.halved(j[missed].unique())
+        if len(x.points) * len(t.points) > MOST_POINTS:
+            raise NoEstimate("The residual has spikes that the quadrature cannot resolve.")
+        u = _Sample(u.raw.rule, u.problem, x, t)
 
 
 def _moved(old: Estimate, new: Estimate, noise: float) -> bool:
@@ -167,9 +198,7 @@ class _Sample:
     def estimate(self, bound: Tensor) -> Estimate:
         size, lift = (self.over_time(self.x.norm(u)) for u in (self.raw[U], self.lift(U)))
         if not size.isfinite().all() or bound.isnan().any():
-            raise NoEstimate(
-                "The field or its residual is not finite, so nothing bounds its error."
-            )
+            raise NoEstimate(_NOT_FINITE)
         # Where the nodes of x do not resolve the field, its error may be larger between them.
         hidden = self.x.edges.diff() @ self.x.jumps(self.raw[U], self.raw[UX]).square()
         bound = bound + lift + self.over_time(hidden).sqrt()

@@ -165,14 +165,21 @@ def reseed() -> None:
 
 
 @contextmanager
+def random_state_kept() -> Iterator[None]:
+    with ExitStack() as undo:
+        undo.enter_context(torch.random.fork_rng(range(torch.cuda.device_count())))
+        undo.callback(np.random.set_state, np.random.get_state())
+        undo.callback(random.setstate, random.getstate())
+        yield
+
+
+@contextmanager
 def adapted(model: Any, layout: str, window: tuple[int, float] | None) -> Iterator[Adapter]:
     """Afterwards the model and the global random states are as they were."""
     if window and not (window[0] >= 1 and isfinite(window[1])):
         raise InputError(f"A window is at least 1 step and a finite time step, not {window}.")
     with ExitStack() as undo:
-        undo.enter_context(torch.random.fork_rng(range(torch.cuda.device_count())))
-        undo.callback(np.random.set_state, np.random.get_state())
-        undo.callback(random.setstate, random.getstate())
+        undo.enter_context(random_state_kept())
         field = Adapter(model, spelled("layout", layout.replace(" ", ""), LAYOUTS), window, undo)
         owner = model.__self__ if inspect.ismethod(model) else model
         for held in (owner, *getattr(owner, "__dict__", {}).values()):
@@ -187,7 +194,10 @@ def adapted(model: Any, layout: str, window: tuple[int, float] | None) -> Iterat
 def with_weights(model: Any, path: Path | str) -> nn.Module:
     """A copy of `model` with a state dict's weights, in the dtypes that they were saved in."""
     if not isinstance(model, nn.Module):
-        raise InputError(f"Weights go into a torch module, not into a {type(model).__name__}.")
+        raise InputError(
+            f"Weights go into a torch module, not into a {type(model).__name__}. "
+            "Name the module, its class, or a function that makes it with no arguments."
+        )
     try:
         state = torch.load(Path(path).expanduser(), map_location="cpu", weights_only=True)
     except UnpicklingError:
@@ -205,7 +215,11 @@ def with_weights(model: Any, path: Path | str) -> nn.Module:
         wanted = model.state_dict()
         first = next(iter(wanted))
         prefixes = [name.removesuffix(first) for name in state if name.endswith(first)]
-        prefix = next((p for p in prefixes if all(p + name in state for name in wanted)), "")
+        prefix, *others = [p for p in prefixes if all(p + name in state for name in wanted)] or [""]
+        if any(not state[p + name].equal(state[prefix + name]) for p in others for name in wanted):
+            raise InputError(
+                f"It has weights for this model under each of {[prefix, *others]}. Save one set."
+            )
         own = {name.removeprefix(prefix): w for name, w in state.items() if name.startswith(prefix)}
         copy = deepcopy(model)
         copy.load_state_dict(own, assign=True)

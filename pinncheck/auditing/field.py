@@ -1,16 +1,25 @@
 """A field under audit, and the sizes of its residual and its conditions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from math import sqrt
 
 import torch
 from torch import Tensor
 
-from pinncheck.analysis.partials import Axes, Partials, Rule, jet_from
-from pinncheck.auditing.samples import domain, fresh, rms, share, start_values
-from pinncheck.calculus import Jet
-from pinncheck.errors import InputError
+from pinncheck.analysis.partials import (
+    Axes,
+    Partials,
+    Rule,
+    differences,
+    epsilon,
+    fresh,
+    rms,
+)
+from pinncheck.auditing.samples import WRONG, domain, share, start_values
+from pinncheck.auditing.terms import Leaves, size_of_terms
+from pinncheck.calculus import Field, Jet
 from pinncheck.problems import Problem
 
 FRESH_POINTS = 2048
@@ -29,13 +38,23 @@ class AuditedField:
     ends: Tensor
     """The t at which it is known at both ends."""
     rough: "AuditedField | None" = None
-    """An interpolant of half the samples. Where the two disagree, neither can be trusted."""
+    """The same from half the samples, or steps twice as long. Where the two disagree, neither can
+    be trusted."""
+    sampled: bool = False
+    """Whether it is an interpolant, which may differ from the true field between the samples."""
 
     @classmethod
     def everywhere(cls, problem: Problem, rule: Rule) -> "AuditedField":
         box = domain(problem)
         x, t = fresh(box, 256).T
         return cls(problem, rule, box, x, t)
+
+    @classmethod
+    def by_differences(cls, problem: Problem, field: Field) -> "AuditedField":
+        fine, rough = (
+            cls.everywhere(problem, rule) for rule in differences(field, domain(problem))
+        )
+        return replace(fine, rough=rough)
 
     @cached_property
     def interior(self) -> Partials:
@@ -47,17 +66,31 @@ class AuditedField:
 
     @cached_property
     def doubt(self) -> Tensor:
-        """How far interpolation may have moved each residual."""
+        """How far interpolation or differences may have moved each residual."""
         return ((self.rough or self).residual - self.residual).abs()
 
     @property
     def resolved(self) -> bool:
-        """A residual that halving the samples changes by half says little about the field."""
+        """A residual that is in doubt by half says little about the field."""
         return not rms(self.doubt) > rms(self.residual) / 2
 
     @cached_property
     def relative_residual(self) -> float:
         return share(rms(self.residual), size_of_terms(self.problem, self.interior))
+
+    def leaves_over(self, part: float) -> bool:
+        """Whether more than `part` of the equation's terms surely fails to cancel."""
+        # Near a steady state every term is tiny, so the residual must also be able to move u.
+        matters = rms(self.residual) > WRONG * rms(self.interior[()])
+        return matters and self.resolved and self.relative_residual > part
+
+    def solves_to_round_off(self) -> bool:
+        """Then it is as right as its precision allows, and no reference is needed to say so."""
+        # Half of FP64's digits allow for cancellation in a formula. FP32 has too few to give half.
+        allowed = max(sqrt(torch.finfo(torch.float64).eps), 10 * epsilon(self.interior[()]))
+        misses = [share(rms(miss), scale) for miss, scale, _ in self.conditions().values()]
+        finite = bool(self.residual.isfinite().all())
+        return finite and all(miss <= allowed for miss in [self.relative_residual, *misses])
 
     def conditions(self) -> dict[str, tuple[Tensor, float, int]]:
         """Each condition's mismatch, the size to compare it with, and its order of derivative."""
@@ -82,58 +115,9 @@ class AuditedField:
         ]
         for conditions, sides in places:
             if len(sides[0]):
-                leaves = [_Leaves(Partials(self.rule, points)) for points in sides]
+                leaves = [Leaves.of(Partials(self.rule, points)) for points in sides]
                 for name, miss in conditions(*(each.jet for each in leaves)).items():
                     pulls = {k: v for each in leaves for k, v in each.pulls(miss).items()}
                     scale = max((rms(v) * size(k) for k, v in pulls.items()), default=usual)
                     found[name] = miss.detach(), scale, max(map(len, pulls), default=0)
         return found
-
-
-class _Leaves:
-    """A jet whose derivatives are inputs, to see how a term depends on each."""
-
-    def __init__(self, partials: Partials) -> None:
-        self.partials = partials
-        self.used: dict[Axes, Tensor] = {}
-        self.jet = jet_from(partials.points, self._leaf)
-
-    def _leaf(self, axes: Axes) -> Tensor:
-        return self.used.setdefault(axes, self.partials[axes].clone().requires_grad_())
-
-    def pulls(self, term: Tensor) -> dict[Axes, Tensor]:
-        if not (term.requires_grad and self.used):
-            return {}
-        leaves = list(self.used.values())
-        found = torch.autograd.grad(term.sum(), leaves, retain_graph=True, allow_unused=True)
-        return {k: pull for k, pull in zip(self.used, found, strict=True) if pull is not None}
-
-
-def size_of_terms(problem: Problem, at: Partials) -> float:
-    """The residual's size if nothing in it cancelled."""
-    leaves = _Leaves(at)
-    pulls = leaves.pulls(problem.residual(leaves.jet))
-    return sum(rms(pull * at[axes]) for axes, pull in pulls.items())
-
-
-def dry_run(problem: Problem) -> tuple[_Leaves, dict[str, Tensor]]:
-    points = fresh(domain(problem), 5)
-    leaves = _Leaves(Partials(lambda z, axes: {axes: z[:, 0]}, points))
-    other = _Leaves(leaves.partials).jet
-    terms = {
-        "residual": problem.residual(leaves.jet),
-        "initial": other.value - problem.initial(other.x),
-    }
-    return leaves, terms | problem.start(other) | problem.boundary(other, other)
-
-
-def needed_by(problem: Problem) -> list[Axes]:
-    """The derivatives in the equation, highest first. A term of the wrong shape is refused."""
-    leaves, terms = dry_run(problem)
-    for name, term in terms.items():
-        if term.shape != (5,):
-            raise InputError(
-                f"At 5 points, {problem.name}'s term {name!r} has shape {tuple(term.shape)}, not "
-                "(5,). Mixing (N,) with (N, 1) broadcasts to (N, N)."
-            )
-    return sorted(filter(None, leaves.used), key=len, reverse=True)

@@ -1,5 +1,6 @@
 """Values at points, and the few measures that every probe uses."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,16 +8,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pinncheck.analysis.partials import fresh, rms
+from pinncheck.judging.statistics import THRESHOLD
 from pinncheck.problems import Problem
 
-WRONG = 0.05
-"""A relative miss above this is a fault. PINNMamba's released solutions are off by 0.02."""
-FAILED = 0.1
-"""A relative error above this is a failed training, in the sources' tables as in ours."""
+WRONG = THRESHOLD
+"""A relative miss of this or more is a fault, as it is a failure for a run."""
+EXACT = WRONG / 50
+"""A relative miss below this is too small to bear on any verdict."""
+CLOSE = 2 * WRONG
+"""A field this near to something is recognisably that thing. It names causes, never passes."""
 TENTHS = 10
 SLACK = 1e-3
 """How far past the domain's edge, as a share of its width, a rounded coordinate may lie: 6.283
 for 2π is 3e-5 short, 6.28 is 5e-4 short and 3.142 for π is 1e-4 over."""
+
+
+Values = Callable[[Tensor], Tensor]
+"""Maps FP64 points `(N, 2)` to values `(N,)`."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,12 @@ class Samples:
     points: Tensor
     values: Tensor
     reference: Tensor | None = None
+    against: str | None = None
+    """What the reference is."""
+    doubt: float = 0.0
+    """How far the reference may be from the solution, as a relative error."""
+    by_area: bool = False
+    """Whether the error weighs each part of the domain alike, however many points it has."""
 
     @cached_property
     def axes(self) -> tuple[Tensor, Tensor]:
@@ -47,10 +62,17 @@ class Samples:
     @cached_property
     def error(self) -> float | None:
         """The relative error of the values that are finite."""
-        return None if self.reference is None else relative(self.values, self.reference)
+        if self.reference is None:
+            return None
+        if not self.by_area:
+            return relative(self.values, self.reference)
+        x = self.points[:, 0] - self.points[:, 0].min()
+        cell = (x / (x.max() or 1) * TENTHS).long().clamp(max=TENTHS - 1) * TENTHS + self._tenth
+        weights = cell.bincount().double().rsqrt()[cell]
+        return relative(weights * self.values, weights * self.reference)
 
     def within(self, error: float) -> bool:
-        return self.error is not None and self.error <= error
+        return self.error is not None and self.error < error
 
     @cached_property
     def _tenth(self) -> Tensor:
@@ -63,12 +85,6 @@ class Samples:
         if not values.sum().isfinite():
             tenth, values = tenth[values.isfinite()], values[values.isfinite()]
         return tenth.bincount(values, TENTHS) / tenth.bincount(minlength=TENTHS)
-
-
-def rms(values: Tensor) -> float:
-    """The root mean square of the values that are finite; NaN if none is."""
-    finite = values if values.sum().isfinite() else values[values.isfinite()]
-    return float(finite.norm() / finite.numel() ** 0.5)
 
 
 def share(part: float, whole: float) -> float:
@@ -97,13 +113,6 @@ def extent(points: Tensor) -> Tensor:
 def described(box: Tensor) -> str:
     (left, start), (right, end) = box.tolist()
     return f"{left:.4g} ≤ x ≤ {right:.4g}, {start:.4g} ≤ t ≤ {end:.4g}"
-
-
-def fresh(box: Tensor, count: int) -> Tensor:
-    """Points that cover a box evenly and lie on no grid: multiples of two irrational steps."""
-    plastic = 1.324717957244746
-    steps = torch.tensor([1 / plastic, 1 / plastic**2], dtype=torch.float64)
-    return box[0] + (box[1] - box[0]) * ((0.5 + torch.arange(1, count + 1)[:, None] * steps) % 1)
 
 
 def start_values(problem: Problem) -> Tensor:

@@ -29,7 +29,10 @@ def audit(
         typer.Option(metavar="NX NT", help="The points that the model was trained on."),
     ] = None,
     columns: Annotated[
-        str | None, typer.Option(metavar="X,T,U", help="A file's names or numbers of x, t and u.")
+        str | None,
+        typer.Option(
+            metavar="X,T,U", help="A file's names or numbers of x, t and u, or of u alone."
+        ),
     ] = None,
     axes: Annotated[str | None, typer.Option(help="The order of a matrix: x,t or t,x.")] = None,
     picture: Annotated[

@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pinncheck.analysis.partials import rms
 from pinncheck.auditing.interpolation import MOST_CENTRES, interpolated
 from pinncheck.auditing.probes.of_terms import wrong_coefficient
-from pinncheck.auditing.probes.of_values import GRID_GAIN, between_points_finding, swapped_axes
+from pinncheck.auditing.probes.of_values import GRID_GAIN, between_points_finding
 from pinncheck.auditing.result import Finding
-from pinncheck.auditing.samples import FAILED, WRONG, Samples, extent, relative, rms, thinned
+from pinncheck.auditing.samples import CLOSE, EXACT, WRONG, Samples, extent, relative, thinned
 from pinncheck.problems import Problem
 
 _ADVICE = (
@@ -24,40 +25,12 @@ def _jumpiness(u: Tensor) -> float:
     return sum(float(u.diff(n=2, dim=axis).abs().nanmean().nan_to_num()) for axis in (0, 1))
 
 
-def swapped_file(
-    samples: Samples, problem: Problem, exchanged: Samples | None
-) -> Iterator[Finding]:
-    """`exchanged` is the same values with x and t exchanged, if that keeps them in the domain."""
-    readings = [(exchanged, "Name x and t the other way round, with --columns.")]
-    if (order := samples.order) is not None and order.shape[0] == order.shape[1]:
-        reference = None if samples.reference is None else samples.reference[order.flatten()]
-        transposed = Samples(
-            samples.points[order.flatten()], samples.values[order.T.flatten()], reference
-        )
-        readings.insert(0, (transposed, "A matrix is read as u[x, t]. Give --axes t,x."))
-
-    def from_start(each: Samples) -> float:
-        start = each.points[:, 1] == 0
-        return relative(each.values[start], problem.initial(each.points[start, 0]))
-
-    for other, advice in readings:
-        if other:
-            found = list(
-                swapped_axes(from_start(samples), from_start(other), "initial condition", advice)
-            )
-            if samples.error is not None and other.error is not None:
-                found[:0] = swapped_axes(samples.error, other.error, "reference", advice)
-            if found:
-                yield found[0]
-                return
-
-
 def inconsistent_samples(samples: Samples) -> Iterator[Finding]:
-    if not samples.within(WRONG):
-        for check in (_rearranged, _repeated, _unrelated):
-            for message, evidence in check(samples):
-                yield Finding("inconsistent-samples", message, _ADVICE, evidence)
-                return
+    # Rows of the truth among those of a prediction can bring a wrong field's error under the line.
+    for check in [_repeated] if samples.within(WRONG) else [_rearranged, _repeated, _unrelated]:
+        for message, evidence in check(samples):
+            yield Finding("inconsistent-samples", message, _ADVICE, evidence)
+            return
 
 
 Evidence = Iterator[tuple[str, dict[str, float]]]
@@ -78,7 +51,7 @@ def _rearranged(samples: Samples) -> Evidence:
     for how, other in others.items():
         if samples.reference is not None and samples.error:
             error = relative(other, samples.reference[order])
-            if error < min(FAILED, samples.error / 4):
+            if error < min(CLOSE, samples.error / 4):
                 message = (
                     f"The error is {samples.error:.3g}, but {error:.3g} with the values {how}."
                 )
@@ -133,7 +106,7 @@ def _unrelated(samples: Samples) -> Evidence:
 
 def between_lines(samples: Samples) -> Iterator[Finding]:
     """A grid whose error vanishes on a coarser grid within it."""
-    if samples.reference is None or samples.order is None or samples.within(WRONG / 50):
+    if samples.reference is None or samples.order is None or samples.within(EXACT):
         return
     error = (samples.values - samples.reference)[samples.order]
     off, (nx, nt) = rms(error), error.shape

@@ -6,10 +6,10 @@ from math import sqrt
 import torch
 from torch import Tensor
 
-from pinncheck.analysis.partials import Axes, Partials, autograd, epsilon, symbol
+from pinncheck.analysis.partials import Axes, Partials, autograd, epsilon, fresh, rms, symbol
 from pinncheck.auditing.adapter import Adapter, reseed
 from pinncheck.auditing.result import Finding
-from pinncheck.auditing.samples import WRONG, Samples, domain, fresh, rms, share, start_values
+from pinncheck.auditing.samples import EXACT, Samples, domain, share, start_values
 from pinncheck.problems import Problem
 
 
@@ -115,7 +115,7 @@ def zero_curvature(at: Partials, needed: list[Axes], samples: Samples) -> Iterat
         slope = at[axes[:-1]]
         # A solution may be a straight line, but then it is right and its slope never changes.
         suspect = samples.error is not None or rms(slope - slope.nanmean()) > 1e-3 * rms(slope)
-        return rms(at[axes]) == 0 and rms(slope) > 0 and suspect and not samples.within(WRONG / 50)
+        return rms(at[axes]) == 0 and rms(slope) > 0 and suspect and not samples.within(EXACT)
 
     if names := [symbol(axes) for axes in needed if len(axes) > 1 and flat(axes)]:
         yield Finding(

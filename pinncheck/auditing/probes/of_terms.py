@@ -6,15 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pinncheck.analysis.partials import Partials
-from pinncheck.auditing.field import AuditedField, dry_run, size_of_terms
+from pinncheck.analysis.partials import Partials, rms
+from pinncheck.auditing.field import AuditedField
 from pinncheck.auditing.result import Finding
-from pinncheck.auditing.samples import WRONG, rms
+from pinncheck.auditing.samples import WRONG
+from pinncheck.auditing.terms import dry_run, size_of_terms
 from pinncheck.problems import Problem
 
 
 def cut_terms(problem: Problem) -> Iterator[Finding]:
-    if cut := [name for name, term in dry_run(problem)[1].items() if not term.requires_grad]:
+    terms = [item for place in dry_run(problem).values() for item in place.items()]
+    if cut := [name for name, term in terms if not term.requires_grad]:
         yield Finding(
             "derivative-mismatch",
             f"Autograd gives {problem.name}'s {' and '.join(cut)} a gradient of 0 for every "
@@ -35,7 +37,7 @@ def mismatches(field: AuditedField, measured: dict[str, float], slopes: bool) ->
         if doubt <= max(size / 4, WRONG * scale / 4):
             measured[name] = size
             if size - doubt > WRONG * scale:
-                place = "initial" if name in _starting(field.problem) else "boundary"
+                place = "initial" if name in dry_run(field.problem)["initial"] else "boundary"
                 missed[place][name] = size
     advice = {
         "initial": "Raise its weight or build it into the model, and check the inputs' scaling.",
@@ -47,10 +49,6 @@ def mismatches(field: AuditedField, measured: dict[str, float], slopes: bool) ->
             listed = ", ".join(f"{name} by {size:.4g}" for name, size in sizes.items())
             message = f"The field misses {listed} (root mean square)."
             yield Finding(f"{place}-mismatch", message, advice[place], sizes)
-
-
-def _starting(problem: Problem) -> set[str]:
-    return {"initial", *problem.start(dry_run(problem)[0].jet)}
 
 
 def wrong_coefficient(field: AuditedField, whose: str = "field") -> Iterator[Finding]:

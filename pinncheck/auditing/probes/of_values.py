@@ -1,24 +1,24 @@
 """Faults that show in a field's values, whether it is a model or a file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import product
 
 import torch
 from torch import Tensor
 
-from pinncheck.analysis.partials import Axes, Partials, symbol
+from pinncheck.analysis.partials import Axes, Partials, fresh, rms, symbol
 from pinncheck.auditing.field import AuditedField
 from pinncheck.auditing.result import Finding
 from pinncheck.auditing.samples import (
-    FAILED,
+    CLOSE,
+    EXACT,
     TENTHS,
     WRONG,
     Samples,
+    Values,
     described,
     extent,
-    fresh,
     relative,
-    rms,
     start_values,
 )
 from pinncheck.problems import Problem
@@ -58,23 +58,24 @@ def non_finite_derivatives(at: Partials, needed: list[Axes]) -> Iterator[Finding
             return
 
 
-def collapse(samples: Samples, problem: Problem, unsolved: Callable[[], bool]) -> Iterator[Finding]:
+def collapse(samples: Samples, problem: Problem) -> Iterator[Finding]:
     """The last tenths of the time are flat, and should not be what they are.
 
-    With no reference, `unsolved` tells a collapse from a solution that decays.
+    Only the solution tells a collapse from a decay, so with no reference there is no such finding.
     """
     u, reference = samples.values, samples.reference
+    if reference is None:
+        return
     start = start_values(problem)
     mean = samples.by_time(u)
     spread = (samples.by_time(u**2) - mean**2).clamp(min=0).sqrt()
     # A field that keeps under a third of the start's variation has lost nine tenths of its energy.
     lost = spread < start.std() / 3
-    if reference is not None:
-        error, size = (samples.by_time(a**2).sqrt() for a in (u - reference, reference))
-        lost &= error > (size / 3).clamp(min=FAILED * rms(start))
+    error, size = (samples.by_time(a**2).sqrt() for a in (u - reference, reference))
+    lost &= error > (size / 3).clamp(min=CLOSE * rms(start))
     known = mean.isfinite().nonzero()[:, 0]
     late = known[lost[known].flip(0).cumprod(0).flip(0).bool()]
-    if len(late) >= 2 and (reference is not None or unsolved()):
+    if len(late) >= 2:
         since, level, left = int(late[0]) / TENTHS, float(mean[late[-1]]), float(spread[late[-1]])
         yield Finding(
             "collapse",
@@ -88,7 +89,7 @@ def collapse(samples: Samples, problem: Problem, unsolved: Callable[[], bool]) -
 
 def swapped_axes(given: float, exchanged: float, what: str, advice: str) -> Iterator[Finding]:
     """`given` and `exchanged` are relative misses of `what`."""
-    if exchanged < min(FAILED, given / 4) and not given <= WRONG:
+    if exchanged < min(CLOSE, given / 4) and not given <= WRONG:
         yield Finding(
             "swapped-axes",
             f"It misses the {what} by {given:.3g}, but by {exchanged:.3g} with x and t exchanged.",
@@ -125,13 +126,18 @@ def between_points_finding(what: str, where: str, on: float, off: float) -> Find
 
 
 def between_points(
-    field: AuditedField, samples: Samples, training_grid: tuple[int, int] | None
+    field: AuditedField,
+    samples: Samples,
+    solution: Values | None,
+    training_grid: tuple[int, int] | None,
 ) -> Iterator[Finding]:
     """Look for a uniform grid on which the error or the residual all but vanishes."""
     problem, box = field.problem, field.box
 
     def error(points: Tensor) -> Tensor:
-        return Partials(field.rule, points)[()] - problem.exact(*points.unbind(-1))
+        assert solution
+        expected = solution(points.reshape(-1, 2)).view(points.shape[:-1])
+        return Partials(field.rule, points)[()] - expected
 
     def residual(points: Tensor) -> Tensor:
         return problem.residual(Partials(field.rule, points).jet)
@@ -145,7 +151,7 @@ def between_points(
     measures = {}
     # Any field that is fitted to points does a little better on them. That is a fault only if the
     # field is wrong, or if the values themselves are right there and nowhere else.
-    if type(problem).exact is not Problem.exact and not samples.within(WRONG / 50):
+    if solution and not samples.within(EXACT):
         measures["error"] = error
     if field.relative_residual > WRONG if samples.error is None else not samples.within(WRONG):
         measures["residual"] = residual

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from pinncheck.errors import InputError
 
 MOST_POINTS = 10_000_000
@@ -16,6 +18,8 @@ WIDEST_TABLE = 4
 class Entry:
     shape: tuple[int, ...]
     load: Callable[[], Any]
+    numeric: bool = True
+    """False for a column of words."""
 
 
 def require_few(points: int) -> None:
@@ -28,3 +32,21 @@ def require_few(points: int) -> None:
 
 def size(entry: Entry) -> int:
     return prod(entry.shape)
+
+
+def floats(entry: Entry) -> Any:
+    array = entry.load()
+    if np.iscomplexobj(array):
+        # A spectral solver leaves round-off in the imaginary part.
+        if np.abs(array.imag).max() > 1e-6 * np.abs(array.real).max():
+            raise InputError("Its values are complex, and the problems are real.")
+        array = array.real
+    try:
+        return np.asarray(array, dtype=np.float64).squeeze()
+    except ValueError as error:
+        raise InputError(f"A cell is not a number ({error}).") from None
+
+
+def counts(values: Any) -> bool:
+    """Whether they are 0, 1, 2, … or 1, 2, 3, …, as pandas and R number rows and columns."""
+    return len(values) > 2 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from pinncheck.auditing.reading.entries import MOST_POINTS, WIDEST_TABLE, Entry, require_few
+from pinncheck.auditing.reading.entries import MOST_POINTS, WIDEST_TABLE, Entry, counts, require_few
 from pinncheck.errors import InputError
 
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
@@ -66,6 +66,10 @@ def text_entries(path: Path) -> dict[str, Entry]:
     times = _COMSOL_TIME.findall(header)
     names = _names(header, separator, width)
     matrix = bool(times) or (names is None and width > WIDEST_TABLE + 1)
+    numbered = not matrix and names is None and _count(_cells(head[first], separator))
+    # pandas leaves the header of its index blank.
+    indexed = numbered and not _cells(head[first], separator)[0]
+    first += numbered
     rows = _count_rows(path, first, separator, width, points_each=width - 1 if matrix else 1)
     declared = re.search(r"^% Nodes:\s*(\d+)", "".join(head), re.MULTILINE)
     if declared and rows < int(declared[1]):
@@ -110,12 +114,26 @@ def text_entries(path: Path) -> dict[str, Entry]:
         }
     if matrix:
         return {"u": Entry((rows, width), partial(columns, slice(None)))}
-    used = [k for k in range(width) if any(_is_number(line, separator, k) for line in head[first:])]
-    return {names[k] if names else str(k + 1): Entry((rows,), partial(columns, k)) for k in used}
+    cells = [
+        [cell for line in head[first:] for cell in _cells(line, separator)[k : k + 1] if cell]
+        for k in range(width)
+    ]
+    # R's header has no cell at all for the row numbers.
+    if names and not names[-1] and cells[-1] and _count(cells[0]):
+        names = ["", *names[:-1]]
+    found = {}
+    for k, name in enumerate(names[:width] if names else [""] * width):
+        # pandas writes NaN as nothing, so a named column that is empty may be a diverged field.
+        numeric = any(map(_NUMBER.fullmatch, cells[k])) or bool(name and not cells[k])
+        index = k == 0 and not name and (indexed or bool(names))
+        found[name or str(k + 1)] = Entry((rows,), partial(columns, k), numeric and not index)
+    return found
 
 
-def _is_number(line: str, separator: str | None, column: int) -> bool:
-    return any(map(_NUMBER.fullmatch, _cells(line, separator)[column : column + 1]))
+def _count(cells: list[str]) -> bool:
+    """Whether they only number the columns or the rows, as pandas' header 0,1,2 does."""
+    given = [cell for cell in cells if cell]
+    return all(map(str.isdecimal, given)) and counts(list(map(int, given)))
 
 
 def _names(header: str, separator: str | None, width: int) -> list[str] | None:

@@ -12,6 +12,8 @@ from pinncheck.report.terminal.tables import render, table_of
 
 def audit_text(audit: Audit, *, colour: bool) -> str:
     figures = table_of(str(audit.problem), "")
+    for label, text in audit.basis().items():
+        figures.add_row(label, text)
     if audit.rl2 is not None and audit.error_by_time:
         tenths = (f"{error:.2g}" if isfinite(error) else "–" for error in audit.error_by_time)
         figures.add_row("relative error (rL2)", f"{audit.rl2:.4g}")
