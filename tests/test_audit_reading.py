@@ -170,6 +170,18 @@ def test_nor_are_they_beside_true_labels(frame, axes):
     assert assert_solves(csv(frame, index=True), PROBLEM, axes=axes).rl2 < 1e-14
 
 
+@pytest.mark.parametrize("labels", [{}, {"index": x, "columns": t}], ids=["default", "true"])
+def test_a_separator_at_the_end_of_a_matrix_row_adds_no_column(labels):
+    path = csv(pd.DataFrame(U, **labels), index=True, lineterminator=",\n")
+    assert assert_solves(path, PROBLEM, axes="x,t").scored["grid"] == [30, 17]
+
+
+def test_a_first_row_that_may_be_a_header_or_a_point_is_refused():
+    path = csv(pd.DataFrame(table(u=U).to_numpy(), columns=[0.0, 1.0, 2.0]))
+    with pytest.raises(InputError, match=r"0\.0,1\.0,2\.0, is a header or a point"):
+        read_samples(path)
+
+
 # Which axes, and which grid.
 
 

@@ -62,7 +62,7 @@ def _matrix_alone(matrix: Any, order: str | None, problem: Problem | None) -> La
         )
     matrix = matrix if order == "x,t" else matrix.T
     x, t = matrix[1:, 0], matrix[0, 1:]
-    if np.isnan(matrix[0, 0]) and abs(np.sign(np.diff(t)).mean()) == 1:
+    if np.isnan(matrix[0, 0]) and all(abs(np.sign(np.diff(each)).mean()) == 1 for each in (x, t)):
         u = matrix[1:, 1:]
         # Labels that only count the lines are no coordinates, unless the domain ends with them.
         fits = not problem or 0 <= problem.x_range[1] - x[-1] <= 1

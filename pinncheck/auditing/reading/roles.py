@@ -105,7 +105,7 @@ def _fields(found: dict[str, Entry], problem: Problem | None) -> list[str]:
     names = [
         name
         for name, entry in found.items()
-        if (entry.numeric and size(entry) > 1) or _is(name, _PREDICTION)
+        if (entry.numeric and (size(entry) > 1 or _is(name, _PLAIN))) or _is(name, _PREDICTION)
         if name not in settings and not _is(name, _BOOKKEEPING)
     ]
     possible = [name for name in names if not _is(name, _TRUTH, _DERIVED)]

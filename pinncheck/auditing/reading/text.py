@@ -66,20 +66,22 @@ def text_entries(path: Path) -> dict[str, Entry]:
     times = _COMSOL_TIME.findall(header)
     names = _names(header, separator, width)
     matrix = bool(times) or (names is None and width > WIDEST_TABLE + 1)
-    numbered = not matrix and names is None and _count(_cells(head[first], separator))
+    top = _cells(head[first], separator)
+    numbered = not matrix and names is None and _count(top)
+    if numbered and not "".join(top).isdecimal():
+        raise InputError(
+            f"Whether its first row, {head[first].strip()}, is a header or a point is ambiguous. "
+            "Give the columns names, such as x, t and u."
+        )
     # pandas leaves the header of its index blank.
-    indexed = numbered and not _cells(head[first], separator)[0]
+    indexed = numbered and not top[0]
     first += numbered
     rows = _count_rows(path, first, separator, width, points_each=width - 1 if matrix else 1)
     declared = re.search(r"^% Nodes:\s*(\d+)", "".join(head), re.MULTILINE)
     if declared and rows < int(declared[1]):
         raise InputError(f"It is truncated: its header promises {declared[1]} rows, not {rows}.")
     # A matrix that is labelled with its coordinates may have a name in its corner.
-    corner = [
-        cell
-        for cell in _cells(head[first], separator)[:1]
-        if matrix and not _NUMBER.fullmatch(cell)
-    ]
+    corner = top[:1] if matrix and not _NUMBER.fullmatch(top[0]) else []
     commas = separator != "," and any(re.search(r"\d,\d", line) for line in head[first:])
 
     @cache
@@ -113,7 +115,9 @@ def text_entries(path: Path) -> dict[str, Entry]:
             "u[x,t]": Entry((rows, len(times)), partial(columns, slice(1, None))),
         }
     if matrix:
-        return {"u": Entry((rows, width), partial(columns, slice(None)))}
+        # Under a header, a last column with no label is only a separator at each row's end.
+        width -= not top[-1] and bool(corner or _count(top))
+        return {"u": Entry((rows, width), partial(columns, slice(width)))}
     cells = [
         [cell for line in head[first:] for cell in _cells(line, separator)[k : k + 1] if cell]
         for k in range(width)
@@ -132,8 +136,8 @@ def text_entries(path: Path) -> dict[str, Entry]:
 
 def _count(cells: list[str]) -> bool:
     """Whether they only number the columns or the rows, as pandas' header 0,1,2 does."""
-    given = [cell for cell in cells if cell]
-    return all(map(str.isdecimal, given)) and counts(list(map(int, given)))
+    given = [cell.replace(",", ".") for cell in cells if cell]
+    return all(map(_NUMBER.fullmatch, given)) and counts(list(map(float, given)))
 
 
 def _names(header: str, separator: str | None, width: int) -> list[str] | None:
