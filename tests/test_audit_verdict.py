@@ -197,6 +197,9 @@ def test_with_no_solution_at_all_only_round_off_passes(tmp_path):
     assert pinncheck.assert_solves(exact(Convection(4)), Drift(4)).rl2 is None
     nearly = field_of(lambda x, t: sin(x - 4 * t) + t / 1000)
     assert names(nearly, Drift(4)) == ["unchecked"]
+    jumping = field_of(lambda x, t: sin(x - 4 * t) * (t < 0.6))
+    assert names(jumping, Drift(4)) == ["unchecked"]
+    assert names(exact(Convection(3000)), Drift(3000)) == []
     points = Drift(4).grid(30, 30).view(-1, 2)
     np.save(tmp_path / "u.npy", np.column_stack([points, Convection(4).exact(*points.T)]))
     with pytest.raises(AssertionError, match="unchecked"):
@@ -241,6 +244,11 @@ def test_a_reference_through_numpy_or_from_a_table_is_judged_by_its_values():
     assert names(field_of(cooling), tabled) == []
     wrong = through_numpy(WRONG_FORMULAS["fails the equation"])
     assert names(field_of(cooling), wrong) == ["wrong-reference"]
+
+
+def test_a_reference_that_jumps_to_another_solution_is_wrong():
+    jumping = rod_with(lambda x, t: cooling(x, t) * (t < 0.3))
+    assert names(field_of(cooling), jumping) == ["wrong-reference"]
 
 
 def test_a_reference_of_the_wrong_shape_is_refused():

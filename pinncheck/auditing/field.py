@@ -17,7 +17,8 @@ from pinncheck.analysis.partials import (
     fresh,
     rms,
 )
-from pinncheck.auditing.samples import WRONG, domain, share, start_values
+from pinncheck.analysis.quadrature import Panels
+from pinncheck.auditing.samples import EXACT, WRONG, domain, share, start_values
 from pinncheck.auditing.terms import Leaves, size_of_terms
 from pinncheck.calculus import Field, Jet
 from pinncheck.problems import Problem
@@ -90,7 +91,15 @@ class AuditedField:
         allowed = max(sqrt(torch.finfo(torch.float64).eps), 10 * epsilon(self.interior[()]))
         misses = [share(rms(miss), scale) for miss, scale, _ in self.conditions().values()]
         finite = bool(self.residual.isfinite().all())
-        return finite and all(miss <= allowed for miss in [self.relative_residual, *misses])
+        small = all(miss <= allowed for miss in [self.relative_residual, *misses])
+        return finite and small and any(map(self._continuous, (16, 128, 1024)))
+
+    def _continuous(self, panels: int) -> bool:
+        """Whether u_t accounts for how u changes. A jump between two solutions has no residual."""
+        times = Panels.even(0, 1, panels)
+        lines = torch.cartesian_prod(times.points, self.start[:16]).view(-1, 16, 2).flip(-1)
+        at = Partials(self.rule, lines)
+        return float(times.jumps(at[()], at[(1,)]).max()) <= EXACT * rms(at[()])
 
     def conditions(self) -> dict[str, tuple[Tensor, float, int]]:
         """Each condition's mismatch, the size to compare it with, and its order of derivative."""
