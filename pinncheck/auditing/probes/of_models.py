@@ -6,14 +6,14 @@ from math import sqrt
 import torch
 from torch import Tensor
 
-from pinncheck.analysis.partials import Axes, Partials, autograd, epsilon, symbol
-from pinncheck.auditing.borrowing import Borrowed, reseed
+from pinncheck.analysis.partials import Axes, Partials, autograd, epsilon, fresh, rms, symbol
+from pinncheck.auditing.adapter import Adapter, reseed
 from pinncheck.auditing.result import Finding
-from pinncheck.auditing.samples import WRONG, Samples, domain, fresh, rms, share, start_values
+from pinncheck.auditing.samples import EXACT, Samples, domain, share, start_values
 from pinncheck.problems import Problem
 
 
-def _epsilon(model: Borrowed, values: Tensor) -> float:
+def _epsilon(model: Adapter, values: Tensor) -> float:
     dtypes = {model.dtype, *(weight.dtype for weight in model.parameters().values())}
     return max(epsilon(values), *(torch.finfo(dtype).eps for dtype in dtypes))
 
@@ -33,7 +33,7 @@ def mixed_precision(dtypes: dict[str, torch.dtype], main: torch.dtype) -> Iterat
         )
 
 
-def stochastic(model: Borrowed, problem: Problem) -> Iterator[Finding]:
+def stochastic(model: Adapter, problem: Problem) -> Iterator[Finding]:
     points = fresh(domain(problem), 256)
     first, second = model(points), model(points)
     # Sums on a GPU have no fixed order, which costs a few units in the last place.
@@ -46,7 +46,7 @@ def stochastic(model: Borrowed, problem: Problem) -> Iterator[Finding]:
         )
 
 
-def batch_coupling(model: Borrowed, problem: Problem, random: bool) -> Iterator[Finding]:
+def batch_coupling(model: Adapter, problem: Problem, random: bool) -> Iterator[Finding]:
     def kept(points: Tensor) -> Tensor:
         # With one seed and one shape, dropout drops the same units.
         reseed()
@@ -73,7 +73,7 @@ def batch_coupling(model: Borrowed, problem: Problem, random: bool) -> Iterator[
         )
 
 
-def derivative_mismatch(model: Borrowed, problem: Problem, needed: list[Axes]) -> Iterator[Finding]:
+def derivative_mismatch(model: Adapter, problem: Problem, needed: list[Axes]) -> Iterator[Finding]:
     """Each derivative against central differences of the one below it, at the best step."""
     box = domain(problem)
     spans, rule = box[1] - box[0], autograd(model)
@@ -115,7 +115,7 @@ def zero_curvature(at: Partials, needed: list[Axes], samples: Samples) -> Iterat
         slope = at[axes[:-1]]
         # A solution may be a straight line, but then it is right and its slope never changes.
         suspect = samples.error is not None or rms(slope - slope.nanmean()) > 1e-3 * rms(slope)
-        return rms(at[axes]) == 0 and rms(slope) > 0 and suspect and not samples.within(WRONG / 50)
+        return rms(at[axes]) == 0 and rms(slope) > 0 and suspect and not samples.within(EXACT)
 
     if names := [symbol(axes) for axes in needed if len(axes) > 1 and flat(axes)]:
         yield Finding(

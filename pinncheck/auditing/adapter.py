@@ -1,4 +1,4 @@
-"""A user's model as a field, borrowed so that the audit leaves no trace on it."""
+"""A user's model as a field, adapted so that the audit leaves no trace on it."""
 
 import inspect
 import random
@@ -30,7 +30,7 @@ LAYOUTS = {
 
 
 @dataclass
-class Borrowed:
+class Adapter:
     """Maps FP64 points `(N, 2)` to FP64 values `(N, 1)`, whatever the model takes and gives."""
 
     model: Callable[..., Any]
@@ -165,15 +165,22 @@ def reseed() -> None:
 
 
 @contextmanager
-def borrowed(model: Any, layout: str, window: tuple[int, float] | None) -> Iterator[Borrowed]:
-    """Afterwards the model and the global random states are as they were."""
-    if window and not (window[0] >= 1 and isfinite(window[1])):
-        raise InputError(f"A window is at least 1 step and a finite time step, not {window}.")
+def random_state_kept() -> Iterator[None]:
     with ExitStack() as undo:
         undo.enter_context(torch.random.fork_rng(range(torch.cuda.device_count())))
         undo.callback(np.random.set_state, np.random.get_state())
         undo.callback(random.setstate, random.getstate())
-        field = Borrowed(model, spelled("layout", layout.replace(" ", ""), LAYOUTS), window, undo)
+        yield
+
+
+@contextmanager
+def adapted(model: Any, layout: str, window: tuple[int, float] | None) -> Iterator[Adapter]:
+    """Afterwards the model and the global random states are as they were."""
+    if window and not (window[0] >= 1 and isfinite(window[1])):
+        raise InputError(f"A window is at least 1 step and a finite time step, not {window}.")
+    with ExitStack() as undo:
+        undo.enter_context(random_state_kept())
+        field = Adapter(model, spelled("layout", layout.replace(" ", ""), LAYOUTS), window, undo)
         owner = model.__self__ if inspect.ismethod(model) else model
         for held in (owner, *getattr(owner, "__dict__", {}).values()):
             if isinstance(held, nn.Module):
@@ -187,7 +194,10 @@ def borrowed(model: Any, layout: str, window: tuple[int, float] | None) -> Itera
 def with_weights(model: Any, path: Path | str) -> nn.Module:
     """A copy of `model` with a state dict's weights, in the dtypes that they were saved in."""
     if not isinstance(model, nn.Module):
-        raise InputError(f"Weights go into a torch module, not into a {type(model).__name__}.")
+        raise InputError(
+            f"Weights go into a torch module, not into a {type(model).__name__}. "
+            "Name the module, its class, or a function that makes it with no arguments."
+        )
     try:
         state = torch.load(Path(path).expanduser(), map_location="cpu", weights_only=True)
     except UnpicklingError:
@@ -205,7 +215,11 @@ def with_weights(model: Any, path: Path | str) -> nn.Module:
         wanted = model.state_dict()
         first = next(iter(wanted))
         prefixes = [name.removesuffix(first) for name in state if name.endswith(first)]
-        prefix = next((p for p in prefixes if all(p + name in state for name in wanted)), "")
+        prefix, *others = [p for p in prefixes if all(p + name in state for name in wanted)] or [""]
+        if any(not state[p + name].equal(state[prefix + name]) for p in others for name in wanted):
+            raise InputError(
+                f"It has weights for this model under each of {[prefix, *others]}. Save one set."
+            )
         own = {name.removeprefix(prefix): w for name, w in state.items() if name.startswith(prefix)}
         copy = deepcopy(model)
         copy.load_state_dict(own, assign=True)
