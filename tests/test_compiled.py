@@ -1,7 +1,7 @@
 """The path that trains, compiled and chunked, against plain torch."""
 
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from unittest.mock import patch
 
 import pytest
@@ -24,6 +24,7 @@ from pinncheck.training import (
     Grid,
     LevenbergMarquardt,
     Machine,
+    Remedy,
     Scatter,
     chunks,
     objective,
@@ -97,6 +98,18 @@ def test_a_padded_sequence_model_minimises_the_loss_that_its_spec_states(monkeyp
     assert run.record.compiled
     assert run.record.loss == pytest.approx(float(loss), rel=1e-12)
     assert run.record.weighted_terms == pytest.approx(stated, rel=1e-12)
+
+
+@dataclass(frozen=True)
+class Idle(Remedy):
+    pass
+
+
+@pytest.mark.compiles
+def test_what_the_compiler_reads_is_no_input_of_a_users_run(monkeypatch):
+    monkeypatch.setattr(compiler, "_kernels", {})
+    record = train(replace(MLP_RUN, remedies=(Idle(),))).record
+    assert (record.compiled, record.inputs) == (True, None)
 
 
 @pytest.mark.compiles

@@ -60,8 +60,7 @@ def dry_run(problem: Problem) -> dict[str, dict[str, Tensor]]:
 
 def is_periodic(problem: Problem) -> bool:
     """Whether it is declared so, and its boundary conditions only pair the two ends."""
-    misses = dry_run(problem)["boundary"].values()
-    return problem.periodic and not any(miss.any() for miss in misses)
+    return problem.periodic and problem.is_met_by_periodicity()
 
 
 def needed_by(problem: Problem) -> list[Axes]:

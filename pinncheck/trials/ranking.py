@@ -34,6 +34,8 @@ def summary(
     """An arm's successes, and its median error and cost. A crashed run fails, at no known cost."""
     errors, records = errors_of(results), [r for r in results if isinstance(r, RunRecord)]
     finite = [record for record in records if record.stop != "diverged"]
+    # A reference that is data may have no point in the last tenth of the time.
+    late = [record.amplitude_by_time[-1] for record in finite]
     count = successes(errors, threshold)
     evaluations = median([record.evaluations for record in records] or [0])
     return {
@@ -41,7 +43,7 @@ def summary(
         "seeds": len(errors),
         "success_interval": success_interval(count, len(errors)),
         "median": median(errors),
-        "collapsed": sum((record.amplitude_by_time[-1] or 0) < COLLAPSED for record in finite),
+        "collapsed": sum(size < COLLAPSED for size in late if size is not None),
         "stalls": Counter(r.rules[-1][0] for r in finite if r.stop == "stalled" and r.rules),
         "evaluations": round(evaluations * cost_of_points(spec, control)),
         "seconds": median([record.train_seconds for record in records] or [0]),

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, TypedDict
 
-from pinncheck.usercode.blame import is_installed, is_users
+from pinncheck.usercode.blame import is_installed, is_local
 from pinncheck.usercode.memo import remembered
 
 
@@ -50,7 +50,11 @@ class Reads:
             module = frame.f_globals.get("__name__", "")
             if module == "linecache" or module.startswith("importlib._"):
                 return False
-            if is_users(frame.f_code.co_filename, module, self.packages):
+            # The code that torch generates lies outside its installation.
+            package = module.partition(".")[0]
+            if package in self.packages or (
+                is_local(frame.f_code.co_filename) and package != "torch"
+            ):
                 return True
             frame = frame.f_back
         return False
@@ -100,7 +104,7 @@ class _Environment(os._Environ[str]):
     """Python announces each file that is opened, but no variable that is looked up."""
 
     def __getitem__(self, name: str) -> str:
-        if reads := _reads.get():
+        if (reads := _reads.get()) and isinstance(name, str):
             _note(reads, f"${name}")
         return super().__getitem__(name)
 

@@ -74,6 +74,8 @@ class Snapshot:
         """The iterators, such as generators, whose position Python does not tell."""
         self._packages = packages_of(roots)
         self._places: list[_Place] = []
+        self._empty: list[Any] = []
+        """Containers that were empty. Each torch module has a dozen, so they are checked as one."""
         self._caches: list[tuple[Any, Any]] = []
         self._sealed: list[tuple[Any, Any, _Place]] = []
         self._values: list[Any] = []
@@ -92,9 +94,11 @@ class Snapshot:
                 pending += parts
 
     def changed(self) -> bool:
-        return bool(self.hidden) or any(place.changed() for place in self._places)
+        return bool(self.hidden) or any(self._empty) or any(map(_Place.changed, self._places))
 
     def restore(self) -> None:
+        for container in self._empty:
+            container.clear()
         for place in self._places:
             if place.changed():
                 place.write(place.then)
@@ -188,7 +192,9 @@ class Snapshot:
                     slot.__objclass__
                 ):
                     yield from self._attribute(item, slot.__name__)
-        if isinstance(item, dict):
+        if isinstance(item, dict | list | deque | set) and not item:
+            self._empty.append(item)
+        elif isinstance(item, dict):
             yield from self._dict(item)
         elif isinstance(item, list | deque | set | frozenset):
             yield from self._collection(item)
