@@ -28,7 +28,7 @@ from pinncheck.runs.keys import run_key
 from pinncheck.runs.pool import Job, train_all
 from pinncheck.training import Adam, Scatter, chunks
 from pinncheck.training.checkpoint import OutOfTime
-from pinncheck.trials import Design, arms, read_design, run_trial
+from pinncheck.trials import Design, arms, ranking, read_design, run_trial
 from pinncheck.usercode.state import Snapshot
 
 RUN = replace(MLP_RUN, points=Scatter(20, 6, 4), optimizers=(Adam(12, 0.02),))
@@ -435,7 +435,7 @@ def trial(tmp_path, monkeypatch):
     monkeypatch.setattr(
         arms, "control_spec", lambda *given: replace(RUN, max_evaluations=given[-1])
     )
-    monkeypatch.delitem(arms.BUILT_IN, "reference")
+    monkeypatch.setattr(ranking, "BUILT_IN", {"loss-scale": arms.BUILT_IN["loss-scale"]})
 
     def run(*remedies, budget=400, **settings):
         design = Design({"mine": remedies}, ["convection"], seeds=2, budget=budget, **settings)

@@ -40,7 +40,7 @@ def _cached(what: Any, compute: Callable[[], T]) -> T:
 def _fingerprint(spec: RunSpec) -> fingerprints.Fingerprint:
     key, compute = work_key(replace(spec, seed=0)), partial(fingerprints.fingerprint, spec)
     # Users' code may read what no key covers.
-    return remembered((key, 0), compute) if is_foreign(spec) else _cached(key, compute)
+    return remembered(key, compute) if is_foreign(spec) else _cached(key, compute)
 
 
 def _compiles_rightly(spec: RunSpec) -> bool:

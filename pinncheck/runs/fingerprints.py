@@ -7,9 +7,19 @@ from dataclasses import replace
 from math import isclose, isfinite
 from typing import Any
 
-from pinncheck.training import LBFGS, Adam, Grid, LevenbergMarquardt, Machine, RunSpec, train
+from pinncheck.models import MLP
+from pinncheck.training import (
+    LBFGS,
+    Adam,
+    Grid,
+    LevenbergMarquardt,
+    Machine,
+    RunSpec,
+    Scatter,
+    train,
+)
 from pinncheck.training.optimizers.base import Optimizer
-from pinncheck.training.spec import foreign_parts, isolated
+from pinncheck.training.spec import is_foreign, isolated
 
 Fingerprint = dict[str, float]
 TOLERANCE = 1e-4
@@ -48,17 +58,30 @@ def miniature(spec: RunSpec) -> RunSpec:
 
 
 def fingerprint(spec: RunSpec) -> Fingerprint:
-    """Where the spec's miniature ends, in FP64, from seed 1. It is empty if that run fails."""
-    small = miniature(spec)
+    """Where the spec's miniature ends, in FP64, from seed 1."""
+    return _end_of(replace(miniature(spec), seed=1))
+
+
+def users_fingerprint(spec: RunSpec) -> Fingerprint:
+    """The same for the users' code alone, which is quicker. It keeps its seed, since the code may
+    crash on another."""
+    if is_foreign(spec.remedies):
+        return _end_of(replace(miniature(spec), after=None))
+    model = spec.model if is_foreign(spec.model) else MLP(4, 1)
+    small = RunSpec(spec.problem, model, Scatter(16, 5, 3), (Adam(2),), evaluation_grid=12)
+    return _end_of(replace(small, seed=spec.seed))
+
+
+def _end_of(small: RunSpec) -> Fingerprint:
     after = small.after and replace(small.after, precision="fp64")
-    small = replace(small, precision="fp64", seed=1, after=after)
+    small = replace(small, precision="fp64", after=after)
     try:
         quiet = warnings.catch_warnings(action="ignore")
         with isolated(small), quiet, redirect_stdout(io.StringIO()):
             record = train(small, Machine(compile=False)).record
     except (Exception, SystemExit):
         # Users' code may count on its points' number or precision.
-        if any(foreign_parts(small)):
+        if is_foreign(small):
             return {}
         raise
     found = {"rl2": record.rl2, "loss": record.loss, **record.terms}

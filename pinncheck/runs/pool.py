@@ -65,10 +65,10 @@ class CannotMove(InputError):
 
 
 class Job:
-    """One run for another process, which must load the user's files before it reads the spec."""
+    """One run for another process."""
 
     def __init__(self, store: Store, spec: RunSpec, machine: Machine) -> None:
-        self.files, self.work = usercode.loaded_files(), work_key(spec)
+        self.work = work_key(spec)
         try:
             with beside(foreign_parts(spec)):
                 Pickler(content := io.BytesIO()).dump((store, spec, machine))
@@ -82,8 +82,6 @@ class Job:
 
     def load(self) -> tuple[Store, RunSpec, Machine]:
         try:
-            for file in self.files:
-                usercode.load_file(file)
             store, spec, machine = pickle.loads(self.arguments)
         except (InputError, ImportError, AttributeError, LookupError, EOFError):
             raise CannotMove from None

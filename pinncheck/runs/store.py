@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from pinncheck.errors import InputError
 from pinncheck.files import CannotWrite, write_atomically
 from pinncheck.locations import cache
-from pinncheck.runs.fingerprints import Fingerprint, fingerprint, same_fingerprint
+from pinncheck.runs.fingerprints import Fingerprint, same_fingerprint, users_fingerprint
 from pinncheck.runs.gpus import gpu_slot
 from pinncheck.runs.keys import OUR_CODE, run_key, work_key
 from pinncheck.runs.stored import ADOPTED, Stored, read_checkpoint, read_run, run_bytes
@@ -166,13 +166,13 @@ class Store:
         return Checkpoint(path, self.deadline, about=about | {"fingerprint": _repeatable(spec)})
 
 
-def _fingerprint(spec: RunSpec, repeat: int = 0) -> Fingerprint:
-    return remembered((work_key(replace(spec, seed=0)), repeat), lambda: fingerprint(spec))
+def _fingerprint(spec: RunSpec) -> Fingerprint:
+    return remembered(("behaviour", work_key(spec)), lambda: users_fingerprint(spec))
 
 
 def _repeatable(spec: RunSpec) -> Fingerprint | None:
     """For users' code, which may read what Python does not see, as an HDF5 library does."""
-    if is_foreign(spec) and same_fingerprint(_fingerprint(spec), _fingerprint(spec, repeat=1)):
+    if is_foreign(spec) and same_fingerprint(_fingerprint(spec), users_fingerprint(spec)):
         return _fingerprint(spec)
     return None
 

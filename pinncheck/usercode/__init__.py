@@ -1,7 +1,7 @@
 """Users' own code: loading it, blaming it, and keeping track of what it holds and reads."""
 
 from pinncheck.usercode.blame import blamed, explain, is_local, place_of
-from pinncheck.usercode.loading import instance, load, load_file, loaded_files, made, names_a_file
+from pinncheck.usercode.loading import instance, load, load_file, made, names_a_file
 
 __all__ = [
     "blamed",
@@ -10,7 +10,6 @@ __all__ = [
     "is_local",
     "load",
     "load_file",
-    "loaded_files",
     "made",
     "names_a_file",
     "place_of",

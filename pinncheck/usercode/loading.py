@@ -23,8 +23,8 @@ T = TypeVar("T")
 _PREFIX = "_pinncheck_user_"
 _homes: dict[Any, Path] = {}
 """The folder from which each class or function was loaded."""
-_names: dict[Any, tuple[str, str, int]] = {}
-"""Where a loaded file has it: the module, a name in it, and a position in what that names."""
+_names: dict[Any, tuple[Path, str, int]] = {}
+"""Where it was found: the file, a name in it, and a position in what that names."""
 
 
 def names_a_file(text: str) -> bool:
@@ -97,7 +97,7 @@ def _run(name: str, path: Path, source: bytes) -> None:
     for key, value in vars(module).items():
         for index, kind in enumerate(_kinds_in(value)):
             if packages_of([kind]):
-                _homes[kind], _names[kind] = path.parent, (name, key, index)
+                _homes[kind], _names[kind] = path.parent, (path, key, index)
 
 
 _first_loads: dict[Path, tuple[int, set[str]]] = {}
@@ -124,12 +124,6 @@ def _forget_if_edited(folder: Path) -> None:
         _first_loads[folder] = time_ns(), earlier
 
 
-def loaded_files() -> list[Path]:
-    """What another process must load before it can rebuild this one's objects."""
-    modules = [module for name, module in sys.modules.items() if name.startswith(_PREFIX)]
-    return [Path(str(module.__file__)) for module in modules]
-
-
 def beside(parts: Iterable[Any]) -> AbstractContextManager[None]:
     """Have these objects' code import the neighbours of the files that they were loaded from."""
     folders = {_homes[kind] for kind in map(_kind, parts) if kind in _homes}
@@ -145,7 +139,10 @@ def _kinds_in(value: Any) -> list[Any]:
 
 
 class Pickler(pickle.Pickler):
-    """Pickle finds a class by its own name, which one made by a function does not answer to."""
+    """Has the other process load users' files, and find each class by the name that it has there.
+
+    A class that a function made does not answer to its own name.
+    """
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type | FunctionType) and value in _names:
@@ -153,5 +150,5 @@ class Pickler(pickle.Pickler):
         return NotImplemented
 
 
-def _find(module: str, name: str, index: int) -> Any:
-    return _kinds_in(vars(sys.modules[module])[name])[index]
+def _find(file: Path, name: str, index: int) -> Any:
+    return _kinds_in(vars(load_file(file))[name])[index]
