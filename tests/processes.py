@@ -59,7 +59,7 @@ def _command(folder, arguments, spec, doomed, largest_file):
     checkpoint.Checkpoint.save = logged_save
     runs.machine_for, train.spec_of = lambda _: UNCOMPILED, lambda *_: (spec, "desk")
     if doomed:
-        runs.store.run_bytes = lambda _: time.sleep(120)
+        runs.store.run_bytes = lambda *_: time.sleep(120)
     if largest_file:
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
     main()
