@@ -547,3 +547,12 @@ def test_an_optimizer_of_copies_is_refused():
     copies = remedy(optimizer=lambda given: torch.optim.SGD([p.detach().clone() for p in given]))
     with pytest.raises(InputError, match="Copies"):
         trained(RUN, remedies=copies)
+
+
+def test_making_an_optimizer_is_no_way_to_train_for_free():
+    def optimizer(parameters):
+        parameters[0].data.mul_(2)
+        return torch.optim.SGD(parameters)
+
+    with pytest.raises(InputError, match="leave the weights"):
+        trained(RUN, remedies=remedy(optimizer=optimizer))

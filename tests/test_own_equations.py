@@ -118,7 +118,7 @@ METHODS = {"residual": Diffusion.residual, "initial": Diffusion.initial}
     [
         {"t_range": (0.0, 1.0)},
         {"T": 5.0, "residual": lambda self, u: u.dt / self.T - u.dxx},
-        {"x_max": 3, "x_range": (0, 3)},
+        {"x_max": 3, "period": 3, "x_range": (0, 3)},
         {"label": "a rod", "plot": lambda self: None},
     ],
 )

@@ -34,6 +34,9 @@ def refuse_lookalikes(problem: object) -> None:
                     "an end time T, solve in t/T, so that u.dt becomes u.dt / T."
                 )
         elif (meant := _meant(name, spelling)) and not _states(kind, meant):
+            # A `period` is a length, and no slip for `periodic`.
+            if meant == "periodic" and not isinstance(value, bool):
+                continue
             raise InputError(f"{kind.__name__}.{name} would be ignored. Is {meant!r} meant?")
 
 

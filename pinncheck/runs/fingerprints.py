@@ -66,10 +66,12 @@ def users_fingerprint(spec: RunSpec) -> Fingerprint:
     """The same for the users' code alone, which is quicker. It keeps its seed, since the code may
     crash on another."""
     if is_foreign(spec.remedies):
-        return _end_of(replace(miniature(spec), after=None))
-    model = spec.model if is_foreign(spec.model) else MLP(4, 1)
-    small = RunSpec(spec.problem, model, Scatter(16, 5, 3), (Adam(2),), evaluation_grid=12)
-    return _end_of(replace(small, seed=spec.seed))
+        small = miniature(spec)
+    else:
+        model = spec.model if is_foreign(spec.model) else MLP(4, 1)
+        small = RunSpec(spec.problem, model, Scatter(16, 5, 3), (Adam(2),), evaluation_grid=12)
+    found = _end_of(replace(small, seed=spec.seed, after=None))
+    return {name: value for name, value in found.items() if isfinite(value)}
 
 
 def _end_of(small: RunSpec) -> Fingerprint:
@@ -84,8 +86,7 @@ def _end_of(small: RunSpec) -> Fingerprint:
         if is_foreign(small):
             return {}
         raise
-    found = {"rl2": record.rl2, "loss": record.loss, **record.terms}
-    return {name: value for name, value in found.items() if isfinite(value)}
+    return {"rl2": record.rl2, "loss": record.loss, **record.terms}
 
 
 def same_fingerprint(then: Fingerprint, now: Fingerprint) -> bool:

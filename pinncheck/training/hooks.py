@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from pinncheck.errors import InputError
@@ -53,8 +54,16 @@ class Hooks:
     def optimizer(self) -> Borrowed | None:
         views = self.objective.loss.split(self.objective.theta)
         parameters = [view.detach().requires_grad_() for view in views]
+        before = self.objective.theta.clone()
         for remedy in self.remedies:
-            if made := remedy.optimizer(list(parameters)):
+            made = remedy.optimizer(list(parameters))
+            after = torch.cat([parameter.detach().flatten() for parameter in parameters])
+            if not torch.allclose(before, after, rtol=0, atol=0, equal_nan=True):
+                raise InputError(
+                    f"{place_of(remedy.optimizer)}: making the optimizer must leave the weights as "
+                    "they are. Change the first weights in network(), where the work is counted."
+                )
+            if made:
                 moved = {id(each) for group in made.param_groups for each in group["params"]}
                 if not moved & set(map(id, parameters)):
                     raise InputError(
