@@ -26,7 +26,7 @@ from pinncheck.runs import Store
 from pinncheck.runs.archive import Archive
 from pinncheck.runs.keys import run_key
 from pinncheck.runs.pool import Job, train_all
-from pinncheck.training import Adam, Scatter, chunks
+from pinncheck.training import Adam, LevenbergMarquardt, Scatter, chunks
 from pinncheck.training.checkpoint import OutOfTime
 from pinncheck.trials import Design, arms, ranking, read_design, run_trial
 from pinncheck.usercode.state import Snapshot
@@ -188,6 +188,14 @@ def test_a_term_that_comes_to_mix_its_rows_is_not_split(monkeypatch):
     whole = trained(RUN, remedies=late()).record.rl2
     monkeypatch.setitem(chunks.CHUNK, "cpu", 16)
     assert train(replace(RUN, remedies=late())).record.rl2 == whole
+
+
+def test_a_converged_run_in_chunks_is_not_taken_to_mix_its_rows(monkeypatch, recwarn):
+    monkeypatch.setitem(chunks.CHUNK, "cpu", 64)
+    size = {"points": Scatter(100, 20, 10), "optimizers": (LevenbergMarquardt(150),)}
+    record = trained(RUN, problem=Heat(), precision="fp32", **size).record
+    assert record.loss < 1e-7
+    assert not [warning for warning in recwarn if "starts again" in str(warning.message)]
 
 
 @cache

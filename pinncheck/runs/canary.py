@@ -25,7 +25,7 @@ COMPILED_PATH = our_code(
     "calculus/*.py",
     *(f"training/{name}.py" for name in ("chunks", "loss", "objective", "optimizers/linearised")),
 )[:16]
-PASSED = "eea0170079c39cdc"
+PASSED = "0925817674e8b6f5"
 """The `COMPILED_PATH` on which our tests run the canary, so that users need not compile it."""
 
 

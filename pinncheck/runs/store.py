@@ -18,11 +18,11 @@ from pinncheck.runs.fingerprints import Fingerprint, same_fingerprint, users_fin
 from pinncheck.runs.gpus import gpu_slot
 from pinncheck.runs.keys import OUR_CODE, run_key, work_key
 from pinncheck.runs.stored import ADOPTED, Stored, read_checkpoint, read_run, run_bytes
-from pinncheck.training import Machine, Run, RunRecord, RunSpec, Solution, train
+from pinncheck.training import Machine, Run, RunRecord, RunSpec, Solution, Stop, train
 from pinncheck.training.checkpoint import Checkpoint, OutOfTime
 from pinncheck.training.loop import Progress
 from pinncheck.training.loss import Loss
-from pinncheck.training.scoring import HISTORY_GRID, score
+from pinncheck.training.scoring import score
 from pinncheck.training.spec import describe, is_foreign, isolated
 from pinncheck.usercode.memo import one_job, remembered
 from pinncheck.usercode.reads import unchanged
@@ -191,13 +191,14 @@ class _Unavailable(Solution):
 
 def _checked(run: Run, spec: RunSpec) -> Run:
     """A user's network is given back only if its weights alone make the field that was scored."""
-    loss = run.field.loss
-    if loss.foreign_network:
-        with isolated(spec):
-            now = score(run.field, spec.problem, HISTORY_GRID).rl2
-        then = run.record.history[-1]["rl2"]
-        # The history keeps four digits, and another processor rounds the field otherwise.
-        rounding = 1000 * torch.finfo(spec.dtype).eps
-        if then is not None and abs(now - then) > 1e-3 * then + rounding:
-            return replace(run, field=_Unavailable(loss, run.field.pieces))
+    if not run.field.loss.foreign_network or run.record.stop is Stop.DIVERGED:
+        return run
+    with isolated(spec):
+        now = score(run.field, spec.problem, spec.evaluation_grid)
+    then = [*run.record.error_by_time, *run.record.amplitude_by_time]
+    # Each is relative to the reference, and another processor rounds the field otherwise.
+    rounding = 1000 * torch.finfo(spec.dtype).eps
+    pairs = zip(then, [*now.error_by_time, *now.amplitude_by_time], strict=True)
+    if any(a is not None and abs(a - b) > rounding * max(1, a) for a, b in pairs):
+        return replace(run, field=_Unavailable(run.field.loss, run.field.pieces))
     return run

@@ -2,13 +2,15 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from math import isfinite
 
 import torch
 from torch import Tensor, nn
 
+from pinncheck.calculus.agreement import agrees
 from pinncheck.errors import InputError
-from pinncheck.streams import Streams
+from pinncheck.streams import Streams, global_generators_kept
 from pinncheck.training.loss import Loss
 from pinncheck.training.points import Points
 from pinncheck.training.remedy import Term
@@ -64,15 +66,20 @@ def rows_are_independent(
     loss: Loss, constants: list[Tensor], points: Points, theta: Tensor
 ) -> bool:
     """Whether a term's rows ignore the other rows, as they do not if it divides by their mean."""
-    cuts = slice(FEW), slice(FEWER), slice(FEWER, FEW)
+
+    # Noise in the loss must not pass for rounding, so each call gets the same draws.
+    @global_generators_kept()
+    def on(cuts: list[slice], theta: Tensor, *sets: Tensor) -> list[Tensor]:
+        few = dict(zip(points, sets, strict=True))
+        parts = (loss.terms(theta, constants, _rows(cut, few)).values() for cut in cuts)
+        terms = zip(*parts, strict=True)
+        return [torch.cat([part.values.flatten() for pieces in terms for part in pieces])]
+
+    # Repeated, so that a set with few rows has some in each part.
+    sets = [torch.cat([where[:FEW]] * FEW) for where in points.values()]
+    whole, apart = partial(on, [slice(FEW)]), partial(on, [slice(FEWER), slice(FEWER, FEW)])
     try:
-        # Repeated, so that a set with few rows has some in each part.
-        points = {name: torch.cat([where[:FEW]] * FEW) for name, where in points.items()}
-        whole, *parts = (loss.terms(theta, constants, _rows(cut, points)) for cut in cuts)
-        return all(
-            _agree(term.values, torch.cat([part[name].values for part in parts]))
-            for name, term in whole.items()
-        )
+        return agrees(apart, whole, [theta, *sets])
     except Exception:  # noqa: BLE001
         return False
 

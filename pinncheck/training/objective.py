@@ -189,10 +189,8 @@ class Objective:
         # Nothing cancels in a sum of squares, so a thousand roundings is ample. Squares can
         # underflow, where FP64's do not.
         precision = torch.finfo(self.theta.dtype)
-        if (
-            isfinite(loss)
-            and abs(loss - total) > 1000 * precision.eps * total + precision.tiny**0.5
-        ):
+        allowed = 1000 * precision.eps * total + precision.tiny**0.5
+        if isfinite(loss) and abs(loss - total) > allowed:
             raise Unfaithful(f"Its loss is {loss:.6g}, but its terms add up to {total:.6g}.")
 
     def spend(self, points: Points | None = None) -> None:

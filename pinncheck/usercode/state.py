@@ -66,8 +66,6 @@ def _same(a: Any, b: Any) -> bool:
 class Snapshot:
     def __init__(self, *roots: Any, without: Collection[Any] = ()) -> None:
         """`without` are objects not to look into."""
-        self.files: set[str] = set()
-        """The source files of the users' functions that were reached."""
         self.libraries: set[str] = set()
         """The installed packages whose classes, functions or modules were reached."""
         self.hidden: list[str] = []
@@ -145,7 +143,6 @@ class Snapshot:
             yield from function.__closure__ or ()
             return
         code, names = read_code(function.__code__), function.__globals__
-        self.files.add(file)
         self._code.append(code.instructions)
         yield from (function.__defaults__, function.__kwdefaults__, vars(function))
         yield from function.__closure__ or ()
@@ -175,10 +172,10 @@ class Snapshot:
         if (name := module.partition(".")[0]) in sys.stdlib_module_names:
             return False
         package = sys.modules.get(name)
-        home = getattr(package, "__file__", None) or next(
-            iter(getattr(package, "__path__", ())), ""
+        folders = getattr(package, "__path__", ())
+        return is_users(
+            getattr(package, "__file__", None) or next(iter(folders), ""), name, self._packages
         )
-        return is_users(home, name, self._packages)
 
     def _instance(self, item: Any) -> Iterator[Any]:
         kind = type(item)
@@ -187,11 +184,10 @@ class Snapshot:
         if is_open := is_open or module.startswith("pinncheck.") or self._is_users(module):
             yield kind
             yield getattr(item, "__dict__", None)
-            for slot in (each for base in kind.__mro__ for each in vars(base).values()):
-                if isinstance(slot, MemberDescriptorType) and "__slots__" in vars(
-                    slot.__objclass__
-                ):
-                    yield from self._attribute(item, slot.__name__)
+            for attributes in (vars(base) for base in kind.__mro__ if "__slots__" in vars(base)):
+                for name, slot in attributes.items():
+                    if isinstance(slot, MemberDescriptorType):
+                        yield from self._attribute(item, name)
         if isinstance(item, dict | list | deque | set) and not item:
             self._empty.append(item)
         elif isinstance(item, dict):
