@@ -119,9 +119,9 @@ def test_findings_follow_the_runs(results):
     row = row_of(results, "desk-beta20-fp32")
     for run in row["runs"]["unaligned"]:
         run["rl2"] = None
-    for run, error in zip(row["runs"]["aligned"], (0.01, 0.01, 0.05, 1, None), strict=True):
+    for run, error in zip(row["runs"]["aligned"], (0.01, 0.01, 0.05, 1, None) * 2, strict=True):
         run["rl2"] = error
-    assert "from 0 to 2 of 5" in alignment()
+    assert "from 0 to 4 of 10" in alignment()
     assert alignment().endswith("(desk scale, recorded).")
     assert "never run its own CUDA" in findings(results)[-1].text
     row |= {"recorded": False, "scale": "paper"}

@@ -12,11 +12,11 @@ from pinncheck.locations import bundled
 from pinncheck.testing import exactly, near, trained, within_factor
 
 # A run repeats bit for bit on one machine. Another processor rounds differently, which is enough
-# to move a seed between success (0.01) and failure (1). We allow that for two seeds of five,
-# and it moves the geometric mean by 100^(2/5), or 6.3.
+# to move a seed between success (0.01) and failure (1). We allow that for four seeds of ten,
+# and it moves the geometric mean by 100^(4/10), or 6.3.
 TOLERANCES = {
     "parameters": exactly,
-    "successes": lambda stored: near(stored, abs=2),
+    "successes": lambda stored: near(stored, abs=4),
     "mean_rl2": lambda stored: within_factor(10, stored),
 }
 
@@ -51,13 +51,13 @@ def test_alignment(runs, snapshot):
 @pytest.mark.parametrize(
     ("change", "matches"),
     [
-        ({"successes": 3, "mean_rl2": 0.09}, True),
-        ({"successes": 2}, False),
+        ({"successes": 2, "mean_rl2": 0.09}, True),
+        ({"successes": 1}, False),
         ({"mean_rl2": 0.11}, False),
         ({"parameters": 8}, False),
     ],
 )
 def test_tolerances_reject_a_real_change(change, matches):
-    stored = {"parameters": 7, "successes": 5, "mean_rl2": 0.01}
+    stored = {"parameters": 7, "successes": 6, "mean_rl2": 0.01}
     now, then = (json.dumps({"arm": values}) for values in (stored | change, stored))
     assert WithinTolerance().matches(serialized_data=now, snapshot_data=then) == matches

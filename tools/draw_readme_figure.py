@@ -15,7 +15,6 @@ from pinncheck.report.page.figures.drawing import styled
 if __name__ == "__main__":
     _, rows = suite.verify("desk", "paper.convection.aligned", ["--from-records"])
     beta = inside.recorded()["beta"]
-    # The hard case too, so that the picture is not only of the one that works.
     seeds = studies.pairs(Results([], rows)).panels
     exact, *predicted = inside.fields().panels[:3]
     fields = [replace(exact, title=f"Exact, convection at β = {beta:g}"), *predicted]

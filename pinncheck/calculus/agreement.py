@@ -9,7 +9,7 @@ from pinncheck.streams import Streams
 
 Function = Callable[..., Sequence[Tensor]]
 MARGIN = 100
-"""Times the effect of rounding the inputs. Right kernels differ by up to a few times that."""
+"""Times the effect of rounding the inputs. Right kernels have differed by up to 10."""
 
 
 def agrees(fast: Function, plain: Function, inputs: Sequence[Tensor]) -> bool:

@@ -135,7 +135,7 @@ def sweeps(results: Results) -> Figure:
         )
     caption = (
         "Convection at β = 50, with a dot for each of our seeds. The paper prints no median for "
-        f"the two smallest α, and the desk sweep leaves out two values to save time. {DESK}"
+        f"the two smallest α. {DESK}"
     )
     return Figure("sweeps", "The α and tolerance sweeps", caption, panels)
 
