@@ -19,10 +19,10 @@ if __name__ == "__main__":
     exact, *predicted = inside.fields().panels[:3]
     fields = [replace(exact, title=f"Exact, convection at β = {beta:g}"), *predicted]
     with styled():
-        figure = Figure((10, 5.4), layout="constrained")
-        for row, panels in zip(figure.subfigures(2), (fields, seeds), strict=True):
-            for axes, panel in zip(row.subplots(1, len(panels)), panels, strict=True):
-                panel.on(axes)
+        panels = [*fields, *seeds]
+        figure = Figure((3.2 * len(panels), 2.9), layout="constrained")
+        for axes, panel in zip(figure.subplots(1, len(panels)), panels, strict=True):
+            panel.on(axes)
         figure.savefig(png := io.BytesIO(), dpi=110)
     # A palette makes the file a third of the size.
     picture = Image.open(png).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)

@@ -31,7 +31,7 @@ def table(name: str, **where: str) -> list[SimpleNamespace]:
 
 
 def _find(name: str) -> Path:
-    root, file = locations.project(), f"{name.removesuffix('.csv')}.csv"
+    root, file = locations.project(), name if name.lower().endswith(".csv") else f"{name}.csv"
     folders = root / "fixtures" / "tables", root / "fixtures", root
     places = [folder / file for folder in (*folders, locations.bundled("fixtures") / "tables")]
     found = {place.read_bytes(): place for place in places if place.is_file()}
@@ -48,7 +48,7 @@ def _read(path: Path) -> list[dict[str, str]]:
 
     def split(separator: str) -> list[list[str]]:
         rows = ([cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator))
-        rows = (row for row in rows if any(row) and not re.match("#|sep=", row[0]))
+        rows = (row for row in rows if any(row) and not re.match("#|sep=|```", row[0]))
         return list(rows)
 
     # Commas come last, since they may also be decimal marks.
