@@ -39,7 +39,7 @@ TRAIN = "train", "wave", "--recipe", "mlp", "--json"
 
 
 def timeless(record):
-    return replace(record, train_seconds=0, compile_seconds=0)
+    return replace(record, train_seconds=0, compile_seconds=0, inputs=None)
 
 
 def is_unbroken(run, spec):

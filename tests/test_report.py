@@ -27,13 +27,14 @@ from pinncheck.report.page.figures import inside
 from pinncheck.report.page.figures.cost import points_by_case
 from pinncheck.report.page.figures.drawing import Panel, slopes
 from pinncheck.report.page.findings import findings
-from pinncheck.report.page.own_runs import cells_of, own_runs
+from pinncheck.report.page.own_runs import OwnRuns, cells_of, own_runs
 from pinncheck.report.page.trials import read_trials
 from pinncheck.runs import Store
 from pinncheck.runs.fingerprints import TOLERANCE
 
 TOOLS = Path(__file__).parent.parent / "tools"
 FEW = "paper.convection.aligned or paper.table2.rerun or paper.stopping.default_tolerance"
+NO_RUNS = OwnRuns([], [], [], [])
 CUT = "c" * 32
 
 
@@ -209,7 +210,7 @@ def test_foreign_and_damaged_runs_are_passed_over_and_never_unpickled(tmp_path):
     np.savez(tmp_path / keys[5], record=np.array([Trap(tmp_path / "sprung")]))
     np.savez(tmp_path / keys[6], u=np.zeros(3))
     (tmp_path / f"{keys[7]}.npz").touch()
-    runs, damaged = own_runs(Store(tmp_path))
+    runs, damaged, *_ = own_runs(Store(tmp_path))
     assert [(cell["runs"], cell["rl2"]) for cell in cells_of(runs)] == [(2, np.inf)]
     assert sorted(damaged) == keys[2:]
     assert not (tmp_path / "sprung").exists()
@@ -232,12 +233,12 @@ def test_a_seed_counts_once_and_runs_of_other_environments_stay_apart(tmp_path):
 def test_a_trial_that_could_not_be_drawn_is_passed_over(written, tmp_path, change):
     trial = written["trial"] | {"cases": [written["trial"]["cases"][0] | change]} | change
     (tmp_path / "t.json").write_text(json.dumps(trial))
-    assert read_trials(tmp_path, recorded=False) == ([], ["t.json"])
+    assert read_trials(tmp_path, NO_RUNS, recorded=False) == ([], ["t.json"])
 
 
 def test_cost_tells_recorded_remedies_from_the_users_and_adds_the_solver(written, tmp_path):
     (tmp_path / "t.json").write_text(json.dumps(written["trial"]))
-    trials = [read_trials(tmp_path, recorded=recorded)[0][0] for recorded in (False, True)]
+    trials = [read_trials(tmp_path, NO_RUNS, recorded=recorded)[0][0] for recorded in (False, True)]
     runs = [{"rl2": error, "train_seconds": 10 * error} for error in (0.1, 0.2)]
     row = {"id": "ours.reference.ranks_first", "study": "desk-reaction", "scale": "desk"}
     row |= {"verdict": "reproduced", "recorded": True, "runs": {"causal": runs}}

@@ -20,12 +20,15 @@ from pinncheck.runs.pool import Crash, Finish, Job, Wanted, attempt
 from pinncheck.runs.store import Store
 from pinncheck.runs.study import Scale
 from pinncheck.training.checkpoint import OutOfTime
+from pinncheck.usercode import reads
 
 DEFAULTS = {"job-name": "pinncheck", "time": "4:00:00", "cpus-per-task": "1"}
 RESERVED = ("array", "output", "error", "open-mode", "signal", "wrap", "wait", "nodes", "ntasks")
 SUBMISSIONS, REQUEUES = 3, 20
 """How often a run is sent if its job dies, and how often a job renews its time."""
 _ENDED = "COMPLETED FAILED CANCELLED TIMEOUT OUT_OF_MEMORY NODE_FAIL PREEMPTED BOOT_FAIL DEADLINE"
+_OF_THE_JOB = "$SLURM", "$SUBMITIT", "$HOSTNAME", "$TMPDIR", "$CUDA_VISIBLE_DEVICES"
+"""In a job of ours, these variables say where a run trains and not what it computes."""
 
 
 class SlurmFailed(InputError):
@@ -105,6 +108,7 @@ class _Task:
         signal.signal(warning, leave)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         sys.path[:] = self.search_path
+        reads.IGNORED.update(_OF_THE_JOB)
         store, spec, machine = self.job.load()
         threads = min(machine.threads, int(self.slurm.options["cpus-per-task"]))
         machine = replace(machine, device="cuda" if self.slurm.gpu else "cpu", threads=threads)
@@ -180,6 +184,8 @@ class _Campaign:
             self.failures.append(f"Job {job.job_id} raised {_last_error(str(error))}")
         elif answered and (crash := job.result()):
             finish(path, crash)
+        elif answered:
+            self.failures.append(f"Job {job.job_id} read files or variables that differ here.")
         elif state == "CANCELLED" or self.sent[path] == SUBMISSIONS:
             self.failures.append(f"Job {job.job_id} ended as {state}.")
         else:

@@ -14,6 +14,9 @@ from typing import Any, TypedDict
 from pinncheck.usercode.blame import is_installed, is_local
 from pinncheck.usercode.memo import remembered
 
+IGNORED: set[str] = set()
+"""The beginnings of names that are no input in this process."""
+
 
 class Inputs(TypedDict):
     """Paths, and variables as `$NAME`. One digest covers them all, so it gives no value away."""
@@ -96,7 +99,7 @@ def _heard(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _note(reads: Reads, name: str) -> None:
-    if name not in reads.contents and reads.by_users_code():
+    if not (name in reads.contents or name.startswith(tuple(IGNORED))) and reads.by_users_code():
         reads.note(name)
 
 
