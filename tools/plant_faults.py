@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).parent.parent
-COPIED = ("pinncheck", "claims", "tests", "fixtures", "docs")
+COPIED = ("pinncheck", "claims", "tests", "fixtures", "docs", "examples")
 
 
 def first_failure(tests: list[str], fault: dict[str, str] | None = None) -> str | None:
@@ -32,7 +32,7 @@ def first_failure(tests: list[str], fault: dict[str, str] | None = None) -> str 
                 sys.exit(f"{fault['name']}: {fault['file']} must hold {fault['right']!r} once.")
             path.write_text(source.replace(fault["right"], fault["wrong"]), "utf-8")
         # Compiling is slow, so only a fault that names its one test gets any.
-        marks = "" if fault and "::" in fault["tests"] else "not compiles"
+        marks = "" if all("::" in test for test in tests) else "not compiles"
         done = subprocess.run(
             [sys.executable, "-m", "pytest", "-xq", "--tb=no", "-m", marks, *tests],
             cwd=folder,
@@ -54,14 +54,14 @@ def main() -> int:
     faults = [f for f in faults if any(word in f["name"] for word in sys.argv[1:] or [""])]
     if not faults:
         sys.exit("No fault has such a name.")
-    missed = 0
+    missed, catchers = 0, set()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        unplanted = pool.submit(first_failure, sorted({fault["tests"] for fault in faults}))
         caught = pool.map(lambda fault: first_failure([fault["tests"]], fault), faults)
         for fault, test in zip(faults, caught, strict=True):
             print(f"{fault['name']}\n    {test or 'NOT CAUGHT'}", flush=True)
             missed += test is None
-    if test := unplanted.result():
+            catchers.add(test and test.partition("[")[0])
+    if (tests := sorted(filter(None, catchers))) and (test := first_failure(tests)):
         sys.exit(f"{test} fails with no fault planted.")
     print(f"{len(faults) - missed} of {len(faults)} faults caught")
     return 1 if missed else 0
