@@ -35,7 +35,7 @@ def recipe_spec(recipe: str, problem: Problem, scale: Scale) -> RunSpec:
     if isinstance(problem, Wave):
         lbfgs, alpha = LBFGS(calls), 0.1 / 7
     elif scale == "desk" and isinstance(problem, Convection) and abs(problem.beta) > 35:
-        # The paper's sweep does best at α = 3000. No desk study is judged on these settings yet.
+        # Chosen on pilots whose compiled loss was faulty, so no sequence model is judged on them.
         lbfgs, alpha = replace(lbfgs, history=50), 3000.0
     optimizers = (Adam(5000), CompactLBFGS(**vars(lbfgs))) if scale == "paper" else (lbfgs,)
     spec = RunSpec(
