@@ -1,3 +1,4 @@
+import importlib
 import sys
 
 import pytest
@@ -21,3 +22,14 @@ def pinncheck(monkeypatch, capfd, tmp_path, empty_store):
         return stopped.value.code, *capfd.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def torch_compiler():
+    importlib.import_module("torch._dynamo")
+
+
+@pytest.fixture
+def pytester(torch_compiler, pytester):
+    """pytester unloads what its test imported, and torch's compiler cannot be imported twice."""
+    return pytester
