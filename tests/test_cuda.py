@@ -1,14 +1,17 @@
 """What can be shown of the CUDA path on a CPU, and under the `gpu` mark the rest."""
 
+import gc
+import threading
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 import torch
 from samples import gap
 from test_nothing_lost import RUNS
-from tiny import MLP_RUN, SSM_RUN
+from tiny import MLP_RUN, SSM_RUN, trained
 
 from pinncheck.analysis.kernels import objective_of
 from pinncheck.calculus import compiler
@@ -40,13 +43,74 @@ def test_replaying_a_kernel_changes_no_bit_of_a_chunked_run(name, monkeypatch):
     assert same_weights(train(RUNS[name], Machine(compile=False)), plain)
 
 
-def test_work_that_cannot_be_captured_runs_as_it_is_and_says_so(monkeypatch):
-    def refuse(_):
-        raise RuntimeError("operation not permitted when stream is capturing")
+@pytest.fixture
+def driver(monkeypatch):
+    """The state of torch.cuda's streams and captures, kept as torch 2.11 keeps it."""
+    state = SimpleNamespace(stream="default", capturing=False, captures=0, sync_mode=0)
 
-    monkeypatch.setattr(graphs, "capture", refuse)
-    with pytest.warns(UserWarning, match="without a CUDA graph.*not permitted"):
-        assert graphs.replayed(torch.sort, [torch.ones(2)]) is torch.sort
+    @contextmanager
+    def on_stream(side):
+        before, state.stream = state.stream, side
+        try:
+            yield
+        finally:
+            state.stream = before
+
+    @contextmanager
+    def graph(_, stream):
+        before, state.stream, state.capturing = state.stream, stream, True
+        state.captures += 1
+        yield
+        state.stream, state.capturing = before, False
+
+    stand_ins = {
+        "Stream": lambda: SimpleNamespace(wait_stream=lambda _: None),
+        "CUDAGraph": lambda: SimpleNamespace(replay=None),
+        "current_stream": lambda: state.stream,
+        "stream": on_stream,
+        "graph": graph,
+        "synchronize": lambda: None,
+        "get_sync_debug_mode": lambda: state.sync_mode,
+        "set_sync_debug_mode": partial(setattr, state, "sync_mode"),
+    }
+    for name, stand_in in stand_ins.items():
+        monkeypatch.setattr(torch.cuda, name, stand_in)
+    return state
+
+
+def test_work_that_waits_for_the_gpu_runs_as_it_is_and_says_so(driver):
+    def waits(_):
+        if driver.capturing or driver.sync_mode == "error":
+            raise RuntimeError("called a synchronizing CUDA operation")
+
+    with pytest.warns(UserWarning, match="without a CUDA graph.*synchronizing"):
+        assert graphs.replayed(waits, [torch.ones(2)]) is waits
+    assert (driver.captures, driver.stream, driver.sync_mode) == (0, "default", 0)
+
+
+def test_a_failed_capture_ends_the_run_and_restores_the_stream(driver):
+    def forbidden(_):
+        if driver.capturing:
+            raise RuntimeError("operation not permitted when stream is capturing")
+
+    with pytest.raises(graphs.CaptureFailed, match="not permitted"):
+        graphs.replayed(forbidden, [torch.ones(2)])
+    assert (driver.stream, gc.isenabled()) == ("default", True)
+
+
+def test_no_graph_in_a_cycle_is_freed_during_a_capture(driver):
+    freed_while_capturing = []
+
+    class EarlierGraph:
+        def __init__(self):
+            self.cycle = self
+
+        def __del__(self):
+            freed_while_capturing.append(driver.capturing)
+
+    # Enough new objects to set off the collector.
+    graphs.capture(lambda: [bool(EarlierGraph()) for _ in range(2 * gc.get_threshold()[0])])
+    assert set(freed_while_capturing) == {False}
 
 
 @pytest.fixture
@@ -113,3 +177,20 @@ def test_four_workers_share_the_gpus(cuda, empty_store):
     wanted = [(replace(RUNS["compact"], seed=seed), Machine("cuda")) for seed in range(4)]
     records = train_all(wanted, Store(), workers=4)
     assert [record.rl2 for record in records] == [train(*run).record.rl2 for run in wanted]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("spec", [MLP_RUN, SSM_RUN], ids=["mlp", "ssm"])
+def test_cuda_takes_the_cpus_first_steps(cuda, spec):
+    record = train(spec, Machine("cuda")).record
+    assert record.compiled
+    assert record.loss == pytest.approx(trained(spec).record.loss, rel=1e-8)
+
+
+@pytest.mark.gpu
+def test_cudas_backward_pass_runs_on_the_training_thread(cuda):
+    x, threads = torch.ones(1, device="cuda", requires_grad=True), []
+    (y := 2 * x).register_hook(lambda _: threads.append(threading.get_ident()))
+    with Machine("cuda").configured():
+        torch.autograd.grad(y.sum(), x)
+    assert threads == [threading.get_ident()]

@@ -143,6 +143,24 @@ def test_tf32_is_off_during_a_run_and_restored_after(request):
     assert (seen, torch.backends.cuda.matmul.fp32_precision) == ({"ieee"}, "tf32")
 
 
+def test_torchs_older_tf32_switches_can_be_read_during_a_run(request):
+    def switches():
+        backends = torch.backends
+        return backends.cudnn.allow_tf32, backends.cuda.matmul.allow_tf32
+
+    request.addfinalizer(lambda: torch.set_float32_matmul_precision("highest"))
+    torch.set_float32_matmul_precision("high")
+    seen = set()
+    train(MLP_RUN, UNCOMPILED, lambda *_: seen.add(switches()))
+    assert (seen, switches()) == ({(False, False)}, (True, True))
+
+
+def test_autograd_keeps_to_the_training_thread():
+    seen, threaded = set(), torch.autograd.is_multithreading_enabled
+    train(MLP_RUN, UNCOMPILED, lambda *_: seen.add(threaded()))
+    assert (seen, threaded()) == ({False}, True)
+
+
 def test_inverse_run_starts_from_the_guess_and_sees_noisy_data():
     spec = replace(MLP_RUN, inverse=Inverse("beta", guess=0.5, observations=400, noise=0.1))
     ours, forward = objective_of(spec), objective_of(replace(MLP_RUN, problem=Convection(0.5)))
@@ -182,11 +200,3 @@ def test_scores_are_relative_to_the_reference():
 def test_bad_settings_are_refused_at_once(make, message):
     with pytest.raises(InputError, match=message):
         make()
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("spec", [MLP_RUN, SSM_RUN], ids=["mlp", "ssm"])
-def test_cuda_takes_the_cpus_first_steps(cuda, spec):
-    record = train(spec, Machine("cuda")).record
-    assert record.compiled
-    assert record.loss == pytest.approx(trained(spec).record.loss, rel=1e-8)

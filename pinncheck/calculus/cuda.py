@@ -1,7 +1,9 @@
 """Replay a kernel as a CUDA graph: one launch, where its operations take hundreds."""
 
+import gc
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -11,19 +13,62 @@ Captured = tuple[Callable[[], None], Sequence[Tensor]]
 """How to repeat some work, and the tensors that it overwrites each time."""
 
 
+class CaptureFailed(Exception):
+    """torch 2.11 then leaves its allocators as if still capturing, so the run cannot go on."""
+
+
 def capture(work: Callable[[], Sequence[Tensor]]) -> Captured:
-    # Libraries set themselves up on first use, which a capture forbids.
-    side = torch.cuda.Stream()
+    """Work that waits for the GPU cannot be captured, and raises before a capture begins."""
+    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     side.wait_stream(torch.cuda.current_stream())
+    # This also restores the stream after a failed capture, which torch does not.
     with torch.cuda.stream(side):
-        for _ in range(3):
+        # Libraries set themselves up on first use, which a capture forbids.
+        work()
+        work()
+        with _without_synchronizing():
             work()
-    torch.cuda.current_stream().wait_stream(side)
-    graph = torch.cuda.CUDAGraph()
-    # Left to itself, torch captures on one stream for all GPUs: that of the first that it used.
-    with torch.cuda.graph(graph, stream=side):
-        outputs = work()
+        try:
+            # Left to itself, torch captures on one stream for all GPUs: that of the first it used.
+            with _without_collecting(), torch.cuda.graph(graph, stream=side):
+                outputs = work()
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            raise CaptureFailed(
+                f"A CUDA graph could not be captured: {_first_line(error)} "
+                "Machine(compile=False) trains without one, in a new process."
+            ) from error
     return graph.replay, outputs
+
+
+@contextmanager
+def _without_synchronizing() -> Iterator[None]:
+    before = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(action="ignore"):
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode(before)
+        # Nothing queued on this stream may outlive the block, even if the work raised.
+        torch.cuda.synchronize()
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Freeing an earlier graph aborts a capture, and one in a cycle may be freed at any moment."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 def replayed(function: Function, example: Sequence[Tensor]) -> Function:
@@ -34,7 +79,7 @@ def replayed(function: Function, example: Sequence[Tensor]) -> Function:
     except torch.OutOfMemoryError:
         raise
     except RuntimeError as error:
-        reason = str(error).strip().partition("\n")[0]
+        reason = _first_line(error)
         warnings.warn(f"Training without a CUDA graph, which is slower. {reason}", stacklevel=2)
         return function
 

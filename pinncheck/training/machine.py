@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,15 +38,42 @@ class Machine:
     @contextmanager
     def configured(self) -> Iterator[None]:
         """Fix the threads and turn TF32 off, and afterwards restore the caller's settings."""
-        backends: Any = torch.backends
-        switches = [backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul]
-        threads, modes = torch.get_num_threads(), [switch.fp32_precision for switch in switches]
+        threads = torch.get_num_threads()
         torch.set_num_threads(self.threads)
-        for switch in switches:
-            switch.fp32_precision = "ieee"
         try:
-            yield
+            # CUDA's backward pass would get a thread of its own. Autograd orders sums by counters
+            # that each thread keeps, so a second derivative would depend on what ran before.
+            with torch.autograd.set_multithreading_enabled(False), _without_tf32():
+                yield
         finally:
             torch.set_num_threads(threads)
-            for switch, mode in zip(switches, modes, strict=True):
-                switch.fp32_precision = mode
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """torch has old switches and new ones, and reading an old one raises while they disagree."""
+    backends: Any = torch.backends
+    cudnn = backends.cudnn
+    switches = [backends.cuda.matmul, cudnn.conv, cudnn.rnn, backends.mkldnn.matmul]
+    modes, off = [switch.fp32_precision for switch in switches], ["ieee"] * len(switches)
+
+    def set_new(values: list[str]) -> None:
+        for switch, value in zip(switches, values, strict=True):
+            switch.fp32_precision = value
+
+    def set_all(matmul: str, cudnn_tf32: bool, values: list[str]) -> None:
+        # The old ones first, since they overwrite the new.
+        torch.set_float32_matmul_precision(matmul)
+        cudnn.allow_tf32 = cudnn_tf32
+        set_new(values)
+
+    # The caller's may disagree. With the new ones off, only cuDNN's can raise, and only if on.
+    set_new(off)
+    matmul, cudnn_tf32 = torch.get_float32_matmul_precision(), True
+    with suppress(RuntimeError):
+        cudnn_tf32 = cudnn.allow_tf32
+    set_all("highest", False, off)
+    try:
+        yield
+    finally:
+        set_all(matmul, cudnn_tf32, modes)
