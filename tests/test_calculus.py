@@ -1,18 +1,23 @@
 import os
+import re
 import subprocess
 import sys
+import warnings
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 from samples import gap
-from tiny import MLP_RUN, SSM_RUN
+from tiny import MLP_RUN, SSM_RUN, train, trained
 
 from pinncheck.analysis.kernels import objective_of
 from pinncheck.bench.usual import UsualStyle
-from pinncheck.calculus import Jet, compiler, cpu, field_of
+from pinncheck.calculus import Jet, compiler, field_of, products, rewriting
 from pinncheck.models import PINNsFormer
 from pinncheck.problems import Convection, Reaction, Wave
 from pinncheck.streams import Streams
@@ -100,32 +105,92 @@ def test_one_kernel_serves_other_seeds_coefficients_and_weights():
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_our_tanh_is_relatively_exact_at_every_size(dtype):
-    sizes = torch.cat([torch.logspace(-30, 30, 5000), torch.linspace(0.3, 1, 5000)]).to(dtype)
+    sizes = torch.cat([torch.logspace(-30, 30, 5000), torch.linspace(0.01, 21, 50_000)]).to(dtype)
     x = torch.cat([sizes, -sizes])
     exact = np.tanh(x.numpy().astype(np.longdouble))
-    # Two polynomials, a product and a quotient round by half an eps each, and so may the reference.
-    assert abs(cpu.tanh(x, dtype).numpy() / exact - 1).max() < 2.5 * torch.finfo(dtype).eps
-    ends = cpu.tanh(torch.tensor([0, torch.inf, -torch.inf, torch.nan], dtype=dtype), dtype)
+    # The last difference, sum and quotient round by half an eps each, and so may the reference.
+    assert abs(rewriting.tanh(x, dtype).numpy() / exact - 1).max() < 2 * torch.finfo(dtype).eps
+    ends = rewriting.tanh(torch.tensor([0, torch.inf, -torch.inf, torch.nan], dtype=dtype), dtype)
     assert ends[:3].tolist() == [0, 1, -1]
     assert ends[3].isnan()
 
 
+sides = st.integers(1, 70) | st.integers(250, 300) | st.integers(900, 1100)
+
+
+@settings(max_examples=60)
+@given(sides, sides, sides, st.tuples(*[st.booleans()] * 3))
+@example(50, 1008, 50, (False, True, False))
+@example(50, 50, 1008, (True, False, False))
+def test_blocks_make_the_whole_product_and_touch_nothing_else(rows, inner, columns, by_columns):
+    def inside(shape, transposed):
+        """Small integers, whose products are exact, with a margin that must stay as it is."""
+        rows, columns = shape[::-1] if transposed else shape
+        whole = (Streams(rows) / columns).uniform(rows + 1, columns + 2, high=9).floor().float()
+        return (whole[1:, 1:-1].T if transposed else whole[1:, 1:-1]), whole
+
+    shapes = (rows, inner), (inner, columns), (rows, columns)
+    (a, _), (b, _), (out, whole) = map(inside, shapes, by_columns)
+    steps, margin = products.product_steps(a, b, out), whole.double().sum() - out.double().sum()
+    a += 1
+    for step in steps:
+        step()
+    assert torch.equal(out, a @ b)
+    assert whole.double().sum() - out.double().sum() == margin
+
+
 @pytest.mark.compiles
-def test_tiled_products_are_products_and_other_shapes_are_left_alone(monkeypatch):
-    def products(a, b):
-        return [a.T @ b, a.T[1:] @ b, a.T @ b[:, 1:]]
+def test_a_replay_follows_its_inputs_through_every_kind_of_step():
+    def function(a, b, index):
+        thin = a[:, :2] @ b[:2], a[:1] @ b, a[:1] @ a.T, torch.addmm(b[0], a, b)
+        ordered = (a @ b).tanh().sort(dim=1).values
+        whole = torch.linalg.inv(b[:, :9] + 9 * torch.eye(9)) @ b, (a.long() @ b.long()).double()
+        sums = ordered.sum((0, 1)), ordered[None].sum((1, 2), keepdim=True)
+        return [*thin, *whole, *sums, ordered[index], torch.bmm(a[None], b[None])]
 
-    def spy(*arguments, shape):
-        tiled.append(shape)
-        return original(*arguments, shape)
+    def inputs(seed):
+        a, b = Streams(seed).normal(5, 9), (Streams(seed) / "b").normal(9, 70)
+        return [3 * a, b, torch.tensor([seed, 4])]
 
-    tiled, original = [], cpu.tiled_product
-    monkeypatch.setattr(cpu, "_outruns_mkl", lambda: True)
-    monkeypatch.setattr(cpu, "tiled_product", spy)
-    inputs = [Streams(0).normal(131, 136), Streams(1).normal(131, 144)]
-    kernel = compiler.compile_function(products, inputs)
-    assert (kernel.compiled, tiled) == (True, [(136, 131, 144)])
-    assert max(map(gap, kernel.run(*inputs), products(*inputs))) < 1e-14
+    kernel = compiler.compile_function(function, inputs(0))
+    found = [kernel.run(*inputs(seed)) for seed in (1, 2)]
+    assert kernel.compiled
+    for seed, outputs in enumerate(found, start=1):
+        right = function(*inputs(seed))
+        assert [each.shape for each in outputs] == [each.shape for each in right]
+        assert max(map(gap, outputs, right)) < 1e-13
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        kernel.run(*inputs(5))
+    with warnings.catch_warnings(action="error"):
+        a, b, index = inputs(1)
+        assert not kernel.run(1e200 * a, 1e200 * b, index)[3].isfinite().all()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "torch.fx.experimental.proxy_tensor.make_fx",
+        "torch._functorch.compile_utils.fx_graph_cse",
+        "torch._inductor.inductor_prims.force_stride_order",
+        "torch._inductor.standalone_compile",
+        "torch._inductor.async_compile.AsyncCompile.cpp_pybinding",
+        "torch._inductor.cpu_vec_isa.VecISA",
+    ],
+)
+def test_without_one_of_torchs_private_names_a_run_is_uncompiled(name, monkeypatch):
+    monkeypatch.setattr(compiler, "_kernels", {})
+    import_module("torch._inductor.compile_fx")
+    monkeypatch.delattr(name)
+    with pytest.warns(UserWarning, match="Training uncompiled"):
+        record = train(MLP_RUN).record
+    assert (record.compiled, record.rl2) == (False, trained().record.rl2)
+
+
+def test_torchs_private_names_stand_in_one_module():
+    private = re.compile(r"\btorch(\.\w+)*\.(_[a-z]|experimental)|from torch\S* import _")
+    package = Path(compiler.__file__).parents[1]
+    found = [path.name for path in package.rglob("*.py") if private.search(path.read_text())]
+    assert found == ["internals.py"]
 
 
 @pytest.mark.parametrize("derivative", ["true", "summed"])

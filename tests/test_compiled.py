@@ -13,7 +13,7 @@ from tiny import MLP_RUN, SSM_RUN, UNCOMPILED, trained
 
 from pinncheck.analysis.kernels import objective_of
 from pinncheck.bench.usual import UsualStyle
-from pinncheck.calculus import compiler, cpu
+from pinncheck.calculus import compiler, rewriting
 from pinncheck.calculus.agreement import agrees
 from pinncheck.models import MLP, SSM, ModifiedMLP, PINNsFormer
 from pinncheck.problems import PROBLEMS, Convection, Reaction
@@ -213,7 +213,7 @@ def column_major_examples(monkeypatch):
 
 def rough_tanh(monkeypatch):
     monkeypatch.setattr(compiler, "_kernels", {})
-    monkeypatch.setitem(cpu._FRACTION_DEPTH, torch.float64, 4)
+    monkeypatch.setitem(rewriting._FRACTION_DEPTH, torch.float64, 5)
 
 
 @pytest.mark.parametrize(

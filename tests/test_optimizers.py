@@ -82,7 +82,7 @@ def test_a_small_loss_stops_on_the_slope_in_either_precision():
                 p, max_iter=5, history_size=3, line_search_fn="strong_wolfe"
             ),
         ),
-        (Adam(4, 0.1), lambda p: torch.optim.Adam(p, 0.1, fused=True)),
+        (Adam(4, 0.1), lambda p: torch.optim.Adam(p, 0.1)),
     ],
 )
 def test_steps_are_torchs_own(ours, theirs):

@@ -1,13 +1,13 @@
 """Whether two ways of computing the same thing differ by more than their rounding."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from pinncheck.calculus.replay import Function
 from pinncheck.streams import Streams
 
-Function = Callable[..., Sequence[Tensor]]
 MARGIN = 100
 """Times the effect of rounding the inputs. Right kernels have differed by up to 10."""
 

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from pinncheck.calculus.cpu import INDUCTOR_ON_CPU, tune_for_cpu
-from pinncheck.calculus.cuda import replayed
-
-aten = torch.ops.aten
+from pinncheck.calculus import cpu, cuda, internals
+from pinncheck.calculus.replay import Function, replayed, without_collecting
+from pinncheck.calculus.rewriting import rewrite
+from pinncheck.calculus.tracing import identity, trace
 
 Residuals = Callable[..., Sequence[Tensor]]
 """`(theta, *data)` to residual tensors."""
@@ -24,7 +24,7 @@ Residuals = Callable[..., Sequence[Tensor]]
 
 @dataclass(frozen=True)
 class Kernel:
-    run: Callable[..., Sequence[Tensor]]
+    run: Function
     compiled: bool
     product_flops: int = 0
     """The arithmetic of one compiled run's matrix products."""
@@ -55,25 +55,40 @@ def build_kernel(
     Kernels are reused within a process, and Inductor keeps their machine code between processes.
     """
     uncompiled = Kernel(partial(sum_of_squares, residuals, len(weights)), compiled=False)
-    if not compile:
-        return uncompiled
-    # These imports cost seconds, which a run served from the store should not pay.
-    from pinncheck.calculus.tracing import identity, trace
-
     inputs, weights = _row_major(inputs), _row_major(weights)
-    forward, example = trace(residuals, inputs), [*inputs, *weights]
-    whole = partial(sum_of_squares, forward, len(weights))
-    key = f"squares of {identity(forward, example)}"
-    return _compiled(key, lambda: trace(whole, example), example) or uncompiled
+    example = [*inputs, *weights]
+
+    def compiled() -> Kernel:
+        forward = trace(residuals, inputs)
+        whole = partial(sum_of_squares, forward, len(weights))
+        key = f"squares of {identity(forward, example)}"
+        return _compiled(key, partial(trace, whole, example), example)
+
+    return _or_else(compiled, uncompiled) if compile else uncompiled
 
 
-def compile_function(function: Callable[..., Sequence[Tensor]], inputs: Sequence[Tensor]) -> Kernel:
+def compile_function(function: Function, inputs: Sequence[Tensor]) -> Kernel:
     """Any traceable function of tensors, with no gradient added."""
-    from pinncheck.calculus.tracing import identity, trace
 
-    graph = trace(function, inputs := _row_major(inputs))
-    kernel = _compiled(identity(graph, inputs), lambda: graph, inputs)
-    return kernel or Kernel(function, compiled=False)
+    def compiled() -> Kernel:
+        graph = trace(function, example := _row_major(inputs))
+        return _compiled(identity(graph, example), lambda: graph, example)
+
+    return _or_else(compiled, Kernel(function, compiled=False))
+
+
+def _or_else(compiled: Callable[[], Kernel], uncompiled: Kernel) -> Kernel:
+    """Whatever is missing, a C++ compiler or a part of torch, plain torch can still train."""
+    try:
+        # The collector would walk over the compiler's millions of objects again and again.
+        with without_collecting():
+            return compiled()
+    except (torch.OutOfMemoryError, cuda.CaptureFailed):
+        raise
+    except Exception as error:  # noqa: BLE001
+        reason = f"{type(error).__name__}: {error}".strip().splitlines()[0]
+        warnings.warn(f"Training uncompiled, which is slower. {reason}", stacklevel=2)
+        return uncompiled
 
 
 def _row_major(tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -81,54 +96,23 @@ def _row_major(tensors: Sequence[Tensor]) -> list[Tensor]:
     return [tensor.contiguous() for tensor in tensors]
 
 
-def _compiled(
-    key: str, traced: Callable[[], GraphModule], example: Sequence[Tensor]
-) -> Kernel | None:
-    from torch._inductor import standalone_compile
-    from torch._inductor.exc import InductorError, InvalidCxxCompiler
-
+def _compiled(key: str, traced: Callable[[], GraphModule], example: Sequence[Tensor]) -> Kernel:
+    on_cpu = example[0].is_cpu
     if (key := f"{key}/{torch.get_num_threads()}") not in _kernels:
         graph = traced()
-        _multiply_outer_products(graph)
         flops = _product_flops(graph)
-        if on_cpu := example[0].device.type == "cpu":
-            tune_for_cpu(graph)
-        try:
-            with warnings.catch_warnings(action="ignore", category=FutureWarning):
-                run = standalone_compile(
-                    graph,
-                    [*example],
-                    dynamic_shapes="from_example_inputs",
-                    options={"config_patches": _INDUCTOR | (INDUCTOR_ON_CPU if on_cpu else {})},
-                )
-        except (InductorError, InvalidCxxCompiler) as error:
-            reason = str(error).strip().splitlines()[0]
-            warnings.warn(f"Training uncompiled, which is slower. {reason}", stacklevel=2)
-            return None
-        _kernels[key] = Kernel(lambda *given: run(*_row_major(given)), True, flops)
+        rewrite(graph, on_cpu)
+        _kernels[key] = Kernel(
+            internals.generate_code(graph, example, cpu.Loops().add), True, flops
+        )
     kernel = _kernels[key]
-    # A CUDA graph holds its memory, so it belongs to one run and is not kept here.
-    return replace(kernel, run=replayed(kernel.run, example)) if example[0].is_cuda else kernel
+    # A replay holds its memory, so it belongs to one run and is not kept here.
+    if on_cpu:
+        return replace(kernel, run=replayed(kernel.run, example, cpu.capture))
+    run = cuda.replayed(lambda *given: kernel.run(*_row_major(given)), example)
+    return replace(kernel, run=run)
 
 
 def _product_flops(module: GraphModule) -> int:
-    products = module.graph.find_nodes(op="call_function", target=aten.mm.default)
+    products = module.graph.find_nodes(op="call_function", target=torch.ops.aten.mm.default)
     return sum(2 * n.meta["val"].numel() * n.args[0].meta["val"].shape[1] for n in products)
-
-
-def _multiply_outer_products(module: GraphModule) -> None:
-    """A Jacobian's rows are outer products. As plain products, they fuse with what follows."""
-    for node in module.graph.find_nodes(op="call_function", target=aten.bmm.default):
-        if node.args[0].meta["val"].shape[-1] == 1:
-            node.target = aten.mul.Tensor
-    module.recompile()
-
-
-_INDUCTOR = {
-    # Its patterns fold each bias back into a product, where adding it costs a pass of its own.
-    "pattern_matcher": False,
-    "size_asserts": False,
-    "alignment_asserts": False,
-    # On CUDA it would pick the order of a sum by timing, and a resumed run would round otherwise.
-    "deterministic": True,
-}

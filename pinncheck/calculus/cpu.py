@@ -1,130 +1,88 @@
-"""Rewrite a traced graph into one that computes the same, faster, on a CPU."""
+"""Record the calls of compiled work once, and replay them: a CUDA graph for a CPU.
+
+Allocating and describing its tensors anew would take as long as a small network's arithmetic.
+"""
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from math import factorial
-from typing import Any, cast
+from contextvars import ContextVar
+from functools import cached_property, partial
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.fx import GraphModule, Node, Proxy
-from torch.fx.proxy import GraphAppendingTracer
 
-aten = torch.ops.aten
-
-INDUCTOR_ON_CPU = {
-    # All of a graph's kernels then share one C++ file. Apart, each of a dozen parses the headers
-    # again, or waits for a precompiled header that takes longer to make than the one file does.
-    "cpp_wrapper": True,
-    "cpp_cache_precompile_headers": False,
-    # Take the processor's word for its vector instructions, which Inductor would try one set at a
-    # time. A compiler that lacks them fails on the kernels instead.
-    "cpp.vec_isa_ok": True,
-}
-
-_operators = torch.library.Library("pinncheck", "DEF")
-_operators.define("onednn_mm(Tensor a, Tensor b) -> Tensor", tags=(torch.Tag.flexible_layout,))
-_operators.impl("onednn_mm", lambda a, b: a.new_empty(len(a), b.shape[1]), "Meta")
-_operators.impl(
-    "onednn_mm",
-    lambda a, b: torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], ""),
-    "CPU",
-)
-_ONEDNN_SIDE, _ONEDNN_WORK = 32, 2**21
-"""With a shorter side or fewer multiplications, oneDNN's set-up costs more than it gains."""
-_TILE_ROWS, _TILE_COLUMNS, _TILED_FROM = 8, 16, 128
-_FRACTION_DEPTH = {torch.float32: 5, torch.float64: 8}
-"""Enough that, for |x| < 0.625, the cut-off fraction is within a tenth of a rounding of tanh."""
+from pinncheck.calculus import internals
+from pinncheck.calculus.products import product_steps
+from pinncheck.calculus.replay import Captured, Work
 
 
-def _fastest_product(a: Tensor, b: Tensor) -> Callable[[Tensor, Tensor], Tensor] | None:
-    """torch's default, MKL, leaves half of an AMD processor's rate unused."""
-    (rows, inner), columns = a.shape, b.shape[1]
-    side = min(rows, inner, columns)
-    large = side >= _ONEDNN_SIDE and rows * inner * columns >= _ONEDNN_WORK
-    if a.dtype == torch.float32 and large and torch.backends.mkldnn.is_available():
-        return torch.ops.pinncheck.onednn_mm.default
-    tiled = side >= _TILED_FROM and rows % _TILE_ROWS == columns % _TILE_COLUMNS == 0
-    if a.dtype == torch.float64 and tiled and _outruns_mkl():
-        return partial(tiled_product, shape=(rows, inner, columns))
-    return None
+class _Recording:
+    def __init__(self) -> None:
+        self.steps: list[Callable[[], object]] = []
+        self.tensors: list[Tensor] = []
+        """Those that a step knows only by their address."""
+
+    def add_operation(
+        self, operation: Any, args: Sequence[Any], kwargs: dict[str, Any], result: Any
+    ) -> None:
+        product = operation is torch.ops.aten.mm.out
+        if product and result.dtype in (torch.float32, torch.float64) and result.numel():
+            self.steps += product_steps(args[0], args[1], result)
+        elif not operation.is_view:
+            self.steps.append(partial(_repeat, partial(operation, *args, **kwargs), result))
+
+    # A run that diverges is a result, and NumPy would warn of it.
+    @np.errstate(all="ignore")
+    def replay(self) -> None:
+        for step in self.steps:
+            step()
 
 
-def _outruns_mkl() -> bool:
-    """AMD's processors with whole 512-bit units, which came with this instruction, in Zen 5.
-
-    Not found by timing, since a run must round the same way whenever it resumes.
-    """
-    found: Any = getattr(torch.cpu, "get_capabilities", dict)()
-    wide = found.get("avx512_vp2intersect") and torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return bool(wide and "AMD" in found.get("cpu_name", ""))
+_recording: ContextVar[_Recording] = ContextVar("recording")
 
 
-def tiled_product(a: Tensor, b: Tensor, shape: tuple[int, int, int]) -> Tensor:
-    """`a @ b`, written so that Inductor makes of it the inner loop of a BLAS. oneDNN has no FP64.
-
-    `b` is copied into narrow panels that stay in the cache. The sums of eight rows of `a` against
-    a panel fuse into one loop, which keeps its 8 × 16 results in registers.
-    """
-    rows, inner, columns = shape
-    split = b.unflatten(1, (-1, _TILE_COLUMNS)).transpose(0, 1)
-    panels = _stored(split, (inner * _TILE_COLUMNS, _TILE_COLUMNS, 1))
-    bands = _stored(a, (inner, 1)).unflatten(0, (_TILE_ROWS, -1))
-    sums = [(bands[i][:, :, None] * panels[:, None]).sum(2) for i in range(_TILE_ROWS)]
-    return torch.cat([each.transpose(0, 1).reshape(rows // _TILE_ROWS, columns) for each in sums])
+def capture(work: Work) -> Captured:
+    recording = _Recording()
+    token = _recording.set(recording)
+    try:
+        with internals.watching_operations(recording.add_operation):
+            return recording.replay, work()
+    finally:
+        _recording.reset(token)
 
 
-def tanh(x: Tensor, dtype: torch.dtype) -> Tensor:
-    """tanh to a few roundings, relatively, from one exponential and one division.
-
-    (1 − e)/(1 + e) with e = exp(−2|x|) cancels near 0, so Lambert's continued fraction serves
-    there. Cut off at depth n, it is the odd over the even part of Σ (2n − k)!/(k!(n − k)!) (2x)^k.
-    """
-    n, size, square = _FRACTION_DEPTH[dtype], x.abs(), x * x
-    terms = [factorial(2 * n - k) * 2**k / (factorial(k) * factorial(n - k)) for k in range(n + 1)]
-
-    def polynomial(coefficients: list[float]) -> Tensor:
-        *lower, top = (c / terms[0] for c in coefficients)
-        value = square * top
-        for c in lower[:0:-1]:
-            value = square * (value + c)
-        return value + lower[0]
-
-    small, e = size < 0.625, (size * -2).exp()
-    above = torch.where(small, x * polynomial(terms[1::2]), torch.where(x < 0, e - 1, 1 - e))
-    return above / torch.where(small, polynomial(terms[::2]), 1 + e)
+def _repeat(operation: Callable[[], Any], result: Any) -> None:
+    """For what is neither a loop nor a product, such as a sort."""
+    for old, new in zip(*map(internals.tensors_in, (result, operation())), strict=True):
+        old.copy_(new)
 
 
-def _stored(value: Tensor, strides: Sequence[int]) -> Tensor:
-    """Fixing a layout makes Inductor store a result. It would recompute it in every loop."""
-    from torch._inductor.inductor_prims import force_stride_order
+class Loops:
+    """A graph's loops, built as one file. Apart, each would spend seconds on torch's headers."""
 
-    return force_stride_order(value, strides)
+    def __init__(self) -> None:
+        self._sources: list[str] = []
+        self._cases: list[str] = []
 
+    def add(self, argument_types: list[str], source: str) -> Callable[..., None]:
+        """Take Inductor's C++ for one loop, and return a function of tensors that runs it."""
+        number = len(self._sources)
+        arguments = ", ".join(f"({kind}) p[{i}]" for i, kind in enumerate(argument_types, start=1))
+        self._sources.append(source.replace(" kernel(", f" loop{number}(", 1))
+        self._cases.append(f"case {number}: return loop{number}({arguments});")
+        return partial(self._run, number)
 
-def _faster(node: Node) -> Callable[..., Tensor] | None:
-    """A function of the node's arguments to put in its place."""
-    result: Any = node.meta.get("val")
-    if node.target in (aten.sin.default, aten.cos.default):
-        return lambda x: _stored(node.target(x), result.stride())  # type: ignore[operator]
-    if node.target is aten.tanh.default and result.dtype in _FRACTION_DEPTH:
-        # The library's tanh carries twice the digits throughout, at several times the cost.
-        return lambda x: _stored(tanh(x, result.dtype), result.stride())
-    if node.target is aten.mm.default:
-        return _fastest_product(*(cast(Node, each).meta["val"] for each in node.args))
-    return None
+    @cached_property
+    def _kernel(self) -> Callable[..., None]:
+        """Takes one tensor: the number of a loop, and then the addresses of its arguments."""
+        entry = "void kernel(int64_t* p) { switch (p[0]) {"
+        source = "\n".join([*self._sources, entry, *self._cases, "}}"])
+        return internals.build_library(["int64_t*"], source)
 
-
-def tune_for_cpu(module: GraphModule) -> None:
-    graph = module.graph
-    for node, faster in [(node, _faster(node)) for node in graph.nodes]:
-        if faster:
-            with graph.inserting_before(node):
-                tracer = GraphAppendingTracer(graph)
-                result: Any = faster(*(Proxy(cast(Node, each), tracer) for each in node.args))
-            node.replace_all_uses_with(result.node)
-            graph.erase_node(node)
-    module.recompile()
-    # glibc returns freed buffers to the system, and faults them in again at the next evaluation,
-    # until it has seen a larger block freed. Show it one.
-    torch.empty(30 * 2**20, dtype=torch.uint8)
+    def _run(self, number: int, *tensors: Tensor) -> None:
+        addresses = torch.tensor([number, *(each.data_ptr() for each in tensors)], device="cpu")
+        self._kernel(addresses)
+        if recording := _recording.get(None):
+            recording.steps.append(partial(self._kernel, addresses))
+            recording.tensors += tensors

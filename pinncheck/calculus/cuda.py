@@ -1,23 +1,21 @@
 """Replay a kernel as a CUDA graph: one launch, where its operations take hundreds."""
 
-import gc
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
 from torch import Tensor
 
-Function = Callable[..., Sequence[Tensor]]
-Captured = tuple[Callable[[], None], Sequence[Tensor]]
-"""How to repeat some work, and the tensors that it overwrites each time."""
+from pinncheck.calculus import replay
+from pinncheck.calculus.replay import Captured, Function, Work, without_collecting
 
 
 class CaptureFailed(Exception):
     """torch 2.11 then leaves its allocators as if still capturing, so the run cannot go on."""
 
 
-def capture(work: Callable[[], Sequence[Tensor]]) -> Captured:
+def capture(work: Work) -> Captured:
     """Work that waits for the GPU cannot be captured, and raises before a capture begins."""
     side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     side.wait_stream(torch.cuda.current_stream())
@@ -30,7 +28,8 @@ def capture(work: Callable[[], Sequence[Tensor]]) -> Captured:
             work()
         try:
             # Left to itself, torch captures on one stream for all GPUs: that of the first it used.
-            with _without_collecting(), torch.cuda.graph(graph, stream=side):
+            # Freeing an earlier graph, as the collector may at any moment, aborts a capture.
+            with without_collecting(), torch.cuda.graph(graph, stream=side):
                 outputs = work()
         except torch.OutOfMemoryError:
             raise
@@ -55,38 +54,17 @@ def _without_synchronizing() -> Iterator[None]:
         torch.cuda.synchronize()
 
 
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Freeing an earlier graph aborts a capture, and one in a cycle may be freed at any moment."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
-
-
 def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
 
 
 def replayed(function: Function, example: Sequence[Tensor]) -> Function:
-    """`function` for inputs like these. A graph reads and writes fixed addresses, hence copies."""
-    inputs = [tensor.detach().clone() for tensor in example]
+    """`function` as a CUDA graph, or as it is if it cannot be one."""
     try:
-        replay, outputs = capture(lambda: function(*inputs))
+        return replay.replayed(function, example, capture)
     except torch.OutOfMemoryError:
         raise
     except RuntimeError as error:
         reason = _first_line(error)
         warnings.warn(f"Training without a CUDA graph, which is slower. {reason}", stacklevel=2)
         return function
-
-    def run(*given: Tensor) -> list[Tensor]:
-        for fixed, tensor in zip(inputs, given, strict=True):
-            fixed.copy_(tensor)
-        replay()
-        return [output.clone() for output in outputs]
-
-    return run

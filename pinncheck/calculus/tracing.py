@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch._functorch.compile_utils import fx_graph_cse
 from torch.fx import GraphModule, Node
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 
+from pinncheck.calculus.internals import merge_repeats, record_graph, tensors_in
 from pinncheck.streams import Streams, global_generators_kept
 
 
@@ -24,16 +22,12 @@ def trace(function: Callable[..., Any], inputs: Sequence[Tensor]) -> GraphModule
     Every derivative of a field repeats the forward pass. Merging the repeats before the graph
     is differentiated again means that they also share one backward pass.
     """
-    return _merged(_record(function, inputs))
-
-
-def _record(function: Callable[..., Any], inputs: Sequence[Tensor]) -> GraphModule:
-    return make_fx(lambda *tensors: function(*tensors))(*inputs)
+    return _merged(record_graph(function, inputs))
 
 
 def _merged(traced: GraphModule) -> GraphModule:
     traced.graph.eliminate_dead_code()
-    return GraphModule(traced, fx_graph_cse(traced.graph))
+    return GraphModule(traced, merge_repeats(traced.graph))
 
 
 def traces_faithfully(function: Callable[..., Sequence[Tensor]], inputs: Sequence[Tensor]) -> bool:
@@ -61,7 +55,7 @@ def traces_faithfully(function: Callable[..., Sequence[Tensor]], inputs: Sequenc
     try:
         with global_generators_kept():
             generators = _generators()
-            plain, recorded = behaviour(function), _record(function, inputs)
+            plain, recorded = behaviour(function), record_graph(function, inputs)
             if generators != _generators() or any(map(_sized_by_values, recorded.graph.nodes)):
                 return False
         pairs = zip(plain, behaviour(_merged(recorded)), strict=True)
@@ -86,7 +80,7 @@ class _NothingFrozen(TorchFunctionMode):
         self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        tensors = [a for a in tree_leaves([args, kwargs]) if isinstance(a, Tensor)]
+        tensors = tensors_in([args, kwargs])
         if (
             function in _LEAVE_TORCH
             or getattr(function, "__self__", None) is Tensor.data

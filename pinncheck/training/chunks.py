@@ -8,14 +8,16 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from pinncheck.training.loss import Loss
+from pinncheck.training.loss import Loss, padded
 from pinncheck.training.points import Points
 
-CHUNK = {"cpu": 2_600, "cuda": 15_000}
+CHUNK = {"cpu": 1_100, "cuda": 15_000}
 """The most network evaluations in one chunk: what a CPU's cache, or a slot on a GPU, holds.
 
 The paper's largest case, PINNsFormer on the wave in FP64, takes 1.1 MB for each, uncompiled.
 """
+WEIGHTS_PER_POINT, LARGEST = 200, 2_600
+"""Each chunk also passes over all weights, so on a CPU a large network gets larger chunks."""
 Chunks = list[tuple[Tensor, ...]]
 """For each chunk, its piece of each point set or of each term's weights."""
 
@@ -60,13 +62,14 @@ class Chunking:
 def _best_count(points: Points, loss: Loss) -> int:
     """The number of chunks that wastes least on padding and on calls."""
     steps = loss.spec.model.windows(loss.start.new_zeros(2)).shape[0]
-    sets = [(len(where), where[0, ..., 0].numel() * steps) for where in points.values()]
+    sets = [(len(where), where[0, ..., 0].numel()) for where in points.values()]
 
     def size(count: int) -> int:
-        return sum(ceil(rows / count) * per_row for rows, per_row in sets)
+        return steps * padded(sum(ceil(rows / count) * per_row for rows, per_row in sets))
 
     most = max(rows for rows, _ in sets)
-    limit = max(CHUNK[loss.start.device.type], size(len(points["interior"])))
+    by_weights = min(len(loss.start) // WEIGHTS_PER_POINT, LARGEST)
+    limit = max(CHUNK[loss.start.device.type], by_weights, size(len(points["interior"])))
     fewest = next(count for count in range(1, most + 1) if size(count) <= limit)
     call = limit // 10
     return min(range(fewest, 2 * fewest + 1), key=lambda count: count * (size(count) + call))

@@ -50,11 +50,20 @@ def problem_terms(
     return terms
 
 
+def padded(count: int) -> int:
+    """A number of points that suits a row of activations.
+
+    Whole vector registers keep every row aligned. Rows a multiple of 128 apart would compete for
+    the same few places in the cache.
+    """
+    whole = count + -count % 16
+    return whole if whole % 128 else whole + 16
+
+
 def sample(field: Field, model: Model, points: Points) -> dict[str, Jet]:
     """The field on each point set, from one pass over them all: one copy of it to compile."""
     flat = torch.cat([where[..., :2].reshape(-1, 2) for where in points.values()])
-    # Whole vector registers keep every row of the activations aligned.
-    padding = flat[:1].expand(-len(flat) % 16, 2)
+    padding = flat[:1].expand(padded(len(flat)) - len(flat), 2)
     everywhere = Jet.of(field, model.windows(torch.cat([flat, padding])), model.convention)
     shapes = [where.shape[:-1] for where in (*points.values(), padding)]
 

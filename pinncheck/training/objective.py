@@ -11,8 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pinncheck.calculus.agreement import Function, agrees
+from pinncheck.calculus.agreement import agrees
 from pinncheck.calculus.compiler import Kernel, build_kernel, sum_of_squares
+from pinncheck.calculus.replay import Function
+from pinncheck.calculus.tracing import traces_faithfully
 from pinncheck.errors import InputError
 from pinncheck.problems import Problem
 from pinncheck.training.checks import check_terms, rows_are_independent
@@ -71,7 +73,8 @@ class Objective:
         """Called before each evaluation of any kind."""
         # On one thread the processor's time is the wall time, less any wait for a busy core.
         alone = loss.start.device.type == "cpu" and torch.get_num_threads() == 1
-        self._clock, self._paused = thread_time if alone else perf_counter, 0.0
+        self._clock = thread_time if alone else partial(wall_time, loss.start.device)
+        self._paused = 0.0
         self.theta = loss.start.clone()
         self.budget = loss.spec.max_evaluations or inf
         self.spent = float(loss.building.evaluations)
@@ -211,11 +214,7 @@ class Objective:
         return [self.theta, *self.constants, *self._chunks[0]]
 
     def traceable(self) -> bool:
-        if not self.loss.foreign_terms:
-            return True
-        from pinncheck.calculus.tracing import traces_faithfully
-
-        return traces_faithfully(self.values, self.inputs())
+        return not self.loss.foreign_terms or traces_faithfully(self.values, self.inputs())
 
     @property
     def product_flops(self) -> int:
@@ -331,6 +330,13 @@ class Objective:
             gradient += more_gradient
             chunks.append(residuals)
         return Evaluation(theta.clone(), loss, gradient, chunks, self.rows)
+
+
+def wall_time(device: torch.device) -> float:
+    """Once the device has done all that it was asked to."""
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return perf_counter()
 
 
 def _same(first: dict[str, Tensor], second: dict[str, Tensor]) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -48,17 +47,17 @@ class Adam(Optimizer):
                 state["other"] = other.optimizer.state_dict()
             else:
                 rate = self.rate * self.decay ** (step / self.decay_steps)
-                _step_adam(state, objective.theta, bend(evaluation.gradient), rate)
+                _step_adam(state, objective.theta, bend(evaluation.gradient), rate, step + 1)
             state["steps"] = step + 1
             yield Outcome(evaluation)
 
 
-def _step_adam(state: Memory, theta: Tensor, gradient: Tensor, rate: float) -> None:
-    """The kernel of `torch.optim.Adam(fused=True)`, whose wrapper costs ten times as much."""
+def _step_adam(state: Memory, theta: Tensor, gradient: Tensor, rate: float, count: int) -> None:
+    """The arithmetic of `torch.optim.Adam`, without its bookkeeping, which costs far more."""
     if "moments" not in state:
         state["moments"] = [torch.zeros_like(theta), torch.zeros_like(theta)]
-        state["count"] = torch.zeros((), device=theta.device, dtype=torch.float32)
-    (first, second), count = state["moments"], state["count"].add_(1)
-    defaults: Memory = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0.0, "eps": 1e-8}
-    tensors: Any = [theta], [gradient.contiguous()], [first], [second], [], [count]
-    torch._fused_adam_(*tensors, lr=rate, amsgrad=False, maximize=False, **defaults)
+    (first, second), (beta1, beta2) = state["moments"], (0.9, 0.999)
+    first.lerp_(gradient, 1 - beta1)
+    second.mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
+    spread = second.sqrt().div_((1 - beta2**count) ** 0.5).add_(1e-8)
+    theta.addcdiv_(first, spread, value=-rate / (1 - beta1**count))
