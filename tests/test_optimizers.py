@@ -8,6 +8,8 @@ from tiny import MLP_RUN
 
 from pinncheck.analysis.kernels import objective_of
 from pinncheck.analysis.stopping import Function
+from pinncheck.calculus import internals
+from pinncheck.errors import InputError
 from pinncheck.training import LBFGS, Adam, CompactLBFGS, Rule
 
 # What torch tests just before each way out of `LBFGS.step`.
@@ -137,6 +139,20 @@ def test_compact_lbfgs_follows_torch_on_a_network_as_the_loss_changes():
         ends.append((objective.theta, objective.evaluations))
     assert torch.allclose(ends[0][0], ends[1][0], rtol=0, atol=1e-9)
     assert ends[0][1] == ends[1][1]
+
+
+def test_without_torchs_private_line_search_its_own_lbfgs_trains(monkeypatch):
+    def moved():
+        raise ImportError("cannot import name '_strong_wolfe'")
+
+    monkeypatch.setattr(internals, "line_search", moved)
+    with pytest.warns(UserWarning, match="torch's L-BFGS"):
+        ours = calls(CompactLBFGS(2), rosenbrock())
+    assert torch.equal(
+        ours[-1].evaluation.theta, calls(LBFGS(2), rosenbrock())[-1].evaluation.theta
+    )
+    with pytest.raises(InputError, match="curvature"):
+        calls(CompactLBFGS(2, curvature=0), rosenbrock())
 
 
 def test_without_the_curvature_threshold_a_small_loss_is_as_good_as_a_large_one():

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import cycle
 from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from pinncheck.bench.sides import peers_for, side
+from pinncheck.bench.sides import ON_TORCHS_BLAS, peers_for, side
 from pinncheck.bench.usual import FORWARD
 from pinncheck.errors import require_choice
 from pinncheck.training import Grid, Machine, RunSpec
@@ -25,14 +26,25 @@ Sides = dict[str, Callable[..., Any]]
 
 
 def compare(
-    spec: RunSpec, machine: Machine = Machine(), rounds: int = 15, work: str = "evaluation"
+    spec: RunSpec,
+    machine: Machine = Machine(),
+    rounds: int = 15,
+    work: str = "evaluation",
+    same_blas: bool = False,
 ) -> dict[str, Any]:
-    """Check that all sides agree, then time in turn an `evaluation` or a whole `iteration`."""
+    """Check that all sides agree, then time in turn an `evaluation` or a whole `iteration`.
+
+    With `same_blas`, our products go to torch's BLAS, and only peers that use it take part.
+    """
     spec = spec.resolved()
     require_choice("problem to time", spec.problem.name, ("convection", "reaction", "wave"))
     require_choice("model to time", type(spec.model).__name__, FORWARD)
-    peers, notes = peers_for(spec)
-    with _started({name: (name, spec) for name in ("ours", *peers)}, machine) as sides:
+    peers, notes = peers_for(spec, machine)
+    wanted = {name: (name, spec) for name in ("ours", *peers)}
+    if same_blas:
+        wanted = {name: each for name, each in wanted.items() if not name.startswith("jax")}
+        wanted["ours"] = ON_TORCHS_BLAS, spec
+    with _started(wanted, machine) as sides:
         gap = _gap(sides, spec)
         times = _in_turn(sides, work, rounds)
         peaks = {name: ask("peak_bytes") for name, ask in sides.items()}
@@ -51,7 +63,7 @@ def compare(
 
 def cold_study(spec: RunSpec, machine: Machine, seeds: int = 5) -> dict[str, Any]:
     """From starting Python, with nothing compiled or stored, to each seed's error."""
-    spec, (peers, notes) = spec.resolved(), peers_for(spec)
+    spec, (peers, notes) = spec.resolved(), peers_for(spec, machine)
     # Uncompiled and apart, so that the check warms nothing.
     checked = {name: (name, spec) for name in ("ours", *peers)}
     with _started(checked, replace(machine, compile=False)) as sides:
@@ -60,6 +72,10 @@ def cold_study(spec: RunSpec, machine: Machine, seeds: int = 5) -> dict[str, Any
     for name in checked:
         began = perf_counter()
         with TemporaryDirectory() as folder, side(name, spec, machine) as ask:
+            if name.startswith("jax"):
+                # Its users would not import torch, as this process has by its first answer.
+                ask("peak_bytes")
+                began = perf_counter()
             studies[name] = ask("study", seeds, folder)
             times[name], peaks[name] = [perf_counter() - began], ask("peak_bytes")
     return {
@@ -70,6 +86,17 @@ def cold_study(spec: RunSpec, machine: Machine, seeds: int = 5) -> dict[str, Any
         "studies": studies,
         "notes": notes,
     }
+
+
+def first_step(spec: RunSpec, machine: Machine) -> dict[str, Any]:
+    """From empty caches to the first loss and gradient, and then again in a new process."""
+    with TemporaryDirectory() as folder:
+
+        def taken() -> float:
+            with side("ours", spec, machine) as ask:
+                return ask("first_from", folder)
+
+        return {"ours_seconds": taken(), "cached_seconds": taken()}
 
 
 def growth(spec: RunSpec, machine: Machine, rounds: int) -> dict[str, Any]:
@@ -126,12 +153,18 @@ def _gap(sides: Sides, spec: RunSpec) -> float:
 
 
 def _in_turn(sides: Sides, work: str, rounds: int) -> dict[str, list[float]]:
-    turns = [{name: ask(work) for name, ask in sides.items()} for _ in range(rounds)]
-    return {name: [turn[name] for turn in turns] for name in sides}
+    """A peer that takes twice as long as another is timed only once."""
+    times = {name: [ask(work)] for name, ask in sides.items()}
+    fastest = min(times[name][0] for name in sides if name != "ours")
+    close = [name for name in sides if name == "ours" or times[name][0] < 2 * fastest]
+    for _ in range(rounds - 1):
+        for name in close:
+            times[name].append(sides[name](work))
+    return times
 
 
 def _ratio(name: str, above: list[float], below: list[float]) -> dict[str, Any]:
-    ratios = [a / b for a, b in zip(above, below, strict=True)]
+    ratios = [a / b for a, b in zip(cycle(above), below, strict=False)]
     return {name: median(ratios), f"{name}_range": [min(ratios), max(ratios)]}
 
 

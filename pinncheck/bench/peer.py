@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from math import inf
+from typing import SupportsFloat
 
 import torch
 from torch import Tensor, nn
@@ -12,16 +13,31 @@ from pinncheck.training.optimizers.base import Optimizer
 
 
 class Peer(ABC):
-    network: nn.Module
     evaluations = 0
 
     @abstractmethod
-    def loss(self) -> Tensor:
-        """The loss, with its graph."""
+    def closure(self) -> SupportsFloat:
+        """Compute the loss and its gradient, and return the loss."""
+
+    @abstractmethod
+    def evaluate(self) -> tuple[Tensor, Tensor]:
+        """The loss and its gradient, as one vector."""
+
+    @abstractmethod
+    def train(self, optimizers: Iterable[Optimizer], budget: float = inf) -> None:
+        """With the library's own optimizers at their fastest, and no logging."""
 
     @abstractmethod
     def predict(self, points: Tensor) -> Tensor:
         """`(N, 2)` to `(N, 1)`."""
+
+
+class TorchPeer(Peer):
+    network: nn.Module
+
+    @abstractmethod
+    def loss(self) -> Tensor:
+        """The loss, with its graph."""
 
     def closure(self) -> Tensor:
         self.network.zero_grad()
@@ -30,12 +46,10 @@ class Peer(ABC):
         return loss.detach()
 
     def evaluate(self) -> tuple[Tensor, Tensor]:
-        """The loss and its gradient, as one vector."""
         loss, parameters = self.closure(), self.network.parameters()
         return loss, torch.cat([p.grad.flatten() for p in parameters if p.grad is not None])
 
     def train(self, optimizers: Iterable[Optimizer], budget: float = inf) -> None:
-        """With torch's own optimizers at their fastest, and no logging."""
         for settings in optimizers:
             optimizer = _torchs(settings, list(self.network.parameters()))
             for _ in range(settings.length):

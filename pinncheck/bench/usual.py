@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pinncheck.bench.peer import Peer
+from pinncheck.bench.peer import TorchPeer
 from pinncheck.models.layers import Dense
 from pinncheck.problems import Convection, Reaction, Wave
 from pinncheck.remedies import Alignment
@@ -87,7 +87,7 @@ def _d(u: Tensor, wrt: Tensor) -> Tensor:
     return torch.autograd.grad(u, wrt, torch.ones_like(u), create_graph=True)[0]
 
 
-class UsualStyle(Peer):
+class UsualStyle(TorchPeer):
     """The paper's models, with PINNMamba's derivative and alignment, on the paper's problems."""
 
     def __init__(self, spec: RunSpec, network: nn.Module, points: Points) -> None:

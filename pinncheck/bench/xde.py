@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pinncheck.bench.peer import Peer
+from pinncheck.bench.peer import TorchPeer
 from pinncheck.problems import Convection, Reaction, Wave
 from pinncheck.training import RunSpec
 from pinncheck.training.points import Points
 
 
-class DeepXDE(Peer):
+class DeepXDE(TorchPeer):
     """DeepXDE keeps its precision and device in torch's defaults, so give it its own process."""
 
     def __init__(self, spec: RunSpec, network: nn.Module, points: Points) -> None:

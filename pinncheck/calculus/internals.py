@@ -18,6 +18,7 @@ from pinncheck.calculus.replay import Function
 _INDUCTOR = {
     # Its patterns fold each bias back into a product, where adding it costs a pass of its own.
     "pattern_matcher": False,
+    "graph_partition": False,
     "size_asserts": False,
     "alignment_asserts": False,
     # On CUDA it would pick the order of a sum by timing, and a resumed run would round otherwise.
@@ -90,6 +91,7 @@ def build_library(argument_types: list[str], source: str) -> Callable[..., None]
 
 
 def _cpu_settings() -> ExitStack:
+    import sympy
     from torch._inductor import config
     from torch._inductor.cpu_vec_isa import VecISA
 
@@ -98,6 +100,8 @@ def _cpu_settings() -> ExitStack:
         # Skip Inductor's SIMD probing, a trial build for each instruction set of the processor.
         # A compiler that lacks one fails on the loops instead.
         stack.enter_context(patch.object(VecISA, "check_build", lambda *_: True))
+        # It simplifies each index, a fifth of its time, where expanding does as well.
+        stack.enter_context(patch("sympy.simplify", lambda index, **_: sympy.expand(index)))
         return stack.pop_all()
 
 

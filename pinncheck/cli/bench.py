@@ -1,4 +1,5 @@
 import sys
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -17,21 +18,21 @@ def bench(
     scale: ScaleName = "desk",
     precision: PrecisionName = None,
     table: Annotated[
-        bool, typer.Option("--table", help="Measure every target, which takes minutes.")
+        bool, typer.Option("--table", help="Measure every target, which takes about an hour.")
     ] = False,
     parts: Annotated[
         list[str] | None,
         typer.Option("--row", metavar="NAME", help="Only the table's rows whose names have this."),
     ] = None,
     smoke: Annotated[
-        bool, typer.Option("--smoke", help="Try the table on trifling work, and judge nothing.")
+        bool, typer.Option("--smoke", help="Run each row on a tiny input, and judge nothing.")
     ] = False,
     device: Annotated[
         str | None, typer.Option(help="cpu or cuda. By default cpu, unless the scale is paper.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Time a loss and gradient beside the usual autograd.grad style, and DeepXDE."""
+    """Time a loss and gradient beside the usual autograd.grad style, DeepXDE and JAX."""
     from pinncheck.bench import compare
     from pinncheck.report.terminal.bench import comparison
     from pinncheck.report.terminal.progress import say, title
@@ -50,18 +51,26 @@ def bench(
 
 
 def _table(parts: list[str], smoke: bool, device: str, as_json: bool) -> None:
-    from pinncheck.bench.table import chosen, rows
+    from pinncheck.bench.table import chosen, mean_of_steps, rows
     from pinncheck.files import strict_json
-    from pinncheck.report.terminal.bench import bench_table
+    from pinncheck.report.terminal.bench import mean_line, row_line
     from pinncheck.report.terminal.progress import say
     from pinncheck.training import Machine
 
     machine, results = Machine(device), []
     wanted = chosen(rows(machine, smoke), parts)
-    for number, (name, row) in enumerate(wanted.items(), start=1):
-        say(f"[{number}/{len(wanted)}] {name}")
+    # With --json, standard output holds nothing else.
+    show = partial(print, file=sys.stderr if as_json else sys.stdout, flush=True)
+    say(", ".join(f"{name} {value}" for name, value in machine.environment().items()))
+    for name, row in wanted.items():
         results.append({"row": name, **row.result(judged=not smoke)})
+        show(row_line(results[-1]))
+    if (mean := mean_of_steps(results)) and not smoke:
+        show(mean_line(mean))
+    for note in dict.fromkeys(note for row in results for note in row.get("notes", ())):
+        show(note)
     if as_json:
-        print_json(strict_json({"environment": machine.environment(), "rows": results}))
-    else:
-        print(bench_table(results, colour=sys.stdout.isatty()), end="")
+        whole = {"environment": machine.environment(), "rows": results, "steps": mean}
+        print_json(strict_json(whole))
+    if any("error" in row for row in results):
+        raise typer.Exit(1)

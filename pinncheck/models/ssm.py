@@ -26,12 +26,12 @@ def selective_scan(v: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D:
     `A` `(width, states)` and `D` `(width,)`. It is plain torch, so it works in FP64 and has
     derivatives of every order; mamba-ssm's fused kernel has neither.
     """
-    h, readouts = None, []
-    for step, drive, b, c in zip(*(a.unbind(1) for a in (delta, delta * v, B, C)), strict=True):
-        driven = drive[:, None] * b
-        h = driven if h is None else torch.exp(step[:, None] * A[..., None]) * h + driven
-        readouts.append((h * c).sum(1))
-    return torch.stack(readouts, dim=1) + D[:, None, None] * v
+    decays = torch.exp(delta[:, None] * A[..., None, None])
+    drives = (delta * v)[:, None] * B
+    states: list[Tensor] = []
+    for decay, drive in zip(decays.unbind(-2), drives.unbind(-2), strict=True):
+        states.append(decay * states[-1] + drive if states else drive)
+    return (torch.stack(states, dim=-2) * C).sum(1) + D[:, None, None] * v
 
 
 def softplus(v: Tensor) -> Tensor:

@@ -1,11 +1,13 @@
 """The benchmark's results, for the terminal."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from pinncheck.report.terminal.tables import render, table_of
-
-NAMES = {"usual": "usual style", "deepxde": "DeepXDE"}
+NAMES = {
+    "usual": "usual style",
+    "deepxde": "DeepXDE",
+    "jax_forward": "JAX (forward mode)",
+    "jax_reverse": "JAX (reverse mode)",
+}
 _TARGETS = {
     "peer_ratio": "{:g}×",
     "ratio": "{:g}×",
@@ -22,22 +24,22 @@ def _ratio(result: dict[str, Any], name: str) -> str:
     return "{:.1f}× ({:.1f} to {:.1f})".format(result[name], *result[f"{name}_range"])
 
 
+def _time_of(result: dict[str, Any], side: str) -> str:
+    return f"{NAMES.get(side, side)} {duration(result[f'{side}_seconds'])}"
+
+
 def _memory(result: dict[str, Any]) -> str:
     peaks = result.get("peak_bytes", {}).items()
     return ", ".join(f"{NAMES.get(side, side)} {peak / 1e9:.2f}" for side, peak in peaks if peak)
 
 
 def comparison(result: dict[str, Any]) -> str:
-    ours, usual = (duration(result[f"{side}_seconds"]) for side in ("ours", "usual"))
     lines = [
-        f"ours {ours}, usual style {usual}: "
+        f"{_time_of(result, 'ours')}, {_time_of(result, 'usual')}: "
         f"{_ratio(result, 'ratio')}; they agree to {result['gap']:.1g}"
     ]
-    if "deepxde_seconds" in result:
-        lines += [
-            f"DeepXDE {duration(result['deepxde_seconds'])}; "
-            f"against the fastest peer {_ratio(result, 'peer_ratio')}"
-        ]
+    if others := [_time_of(result, peer) for peer in [*NAMES][1:] if f"{peer}_seconds" in result]:
+        lines += [f"{', '.join(others)}; against the fastest peer {_ratio(result, 'peer_ratio')}"]
     if memory := _memory(result):
         lines += [f"peak memory in GB: {memory}"]
     if result["compiled"]:
@@ -48,27 +50,33 @@ def comparison(result: dict[str, Any]) -> str:
     return "\n".join([*lines, *result["notes"]])
 
 
-def bench_table(rows: Sequence[dict[str, Any]], *, colour: bool) -> str:
-    table = table_of(
-        "row", "ours", "fastest peer", "ratio", "share", "compiling", "peak GB", "target", "met"
+def row_line(row: dict[str, Any]) -> str:
+    """One line, which can be printed as soon as the row is measured."""
+    if "error" in row:
+        return f"{row['row']}: failed. {row['error']}"
+    parts = [_time_of(row, "ours")]
+    if "cached_seconds" in row:
+        parts += [_time_of(row, "cached")]
+    if "peer" in row:
+        parts += [_time_of(row, row["peer"]), _ratio(row, "peer_ratio")]
+    elif "ratio" in row:
+        parts += [_ratio(row, "ratio")]
+    if share := row.get("product_share"):
+        parts += [f"{share:.0%} of the product rate"]
+    if peak := row.get("peak_bytes", {}).get("ours"):
+        parts += [f"{peak / 1e9:.2f} GB"]
+    targets = [
+        sign + (_TARGETS[name].format(value) if name in _TARGETS else f"{value / 1e9:g} GB")
+        for sign, kind in (("≥ ", "at_least"), ("≤ ", "at_most"))
+        for name, value in row["target"][kind].items()
+    ]
+    line = f"{row['row']}: {', '.join(parts)}"
+    if row["met"] is None:
+        return line
+    return f"{line}. Target {', '.join(targets)}: {'met' if row['met'] else 'missed'}"
+
+
+def mean_line(mean: dict[str, Any]) -> str:
+    return "Geometric mean of {rows} step rows: {geometric_mean:.2f}×. Target ≥ {target}×".format(
+        **mean
     )
-    for row in rows:
-        peer, share = row.get("peer"), row.get("product_share")
-        targets = [
-            sign + (_TARGETS[name].format(value) if name in _TARGETS else f"{value / 1e9:g} GB")
-            for sign, kind in (("≥ ", "at_least"), ("≤ ", "at_most"))
-            for name, value in row["target"][kind].items()
-        ]
-        table.add_row(
-            row["row"],
-            duration(row["ours_seconds"]),
-            f"{NAMES[peer]} {duration(row[f'{peer}_seconds'])}" if peer else "",
-            _ratio(row, "peer_ratio" if peer else "ratio") if "ratio" in row else "",
-            f"{share:.0%}" if share else "",
-            f"{row['compile_seconds']:.0f} s" if "compile_seconds" in row else "",
-            _memory(row),
-            ", ".join(targets),
-            {True: "yes", False: "no", None: ""}[row["met"]],
-        )
-    notes = dict.fromkeys(note for row in rows for note in row.get("notes", ()))
-    return render(table, *notes, colour=colour)
