@@ -1,7 +1,9 @@
 """What needs no cluster. tests/cluster_slurm.py runs on a real one."""
 
 import pytest
+import torch
 
+from pinncheck.errors import InputError
 from pinncheck.runs import slurm
 from pinncheck.runs.slurm import Slurm
 
@@ -42,3 +44,37 @@ def test_without_slurm_nothing_is_trained(pinncheck, monkeypatch, empty_store, f
     monkeypatch.setenv("PATH", "")
     status, _, errors = pinncheck("remedy", "causal", "--slurm")
     assert (status, words in errors, empty_store.exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    ("time", "minutes"),
+    [
+        ("90", 90),
+        ("30:01", 31),
+        ("4:00:00", 240),
+        ("1-2", 1560),
+        ("1-2:30", 1590),
+        ("0-0:10:00", 10),
+        ("0", slurm.NO_LIMIT),
+        ("UNLIMITED", slurm.NO_LIMIT),
+    ],
+)
+def test_submitit_knows_how_long_a_job_may_take(monkeypatch, tmp_path, time, minutes):
+    submitit = pytest.importorskip("submitit")
+    monkeypatch.setattr(submitit.SlurmExecutor, "affinity", lambda _: 1)
+    given = Slurm.parse([f"time={time}"]).executor(tmp_path).parameters
+    assert (given["time"], given["additional_parameters"]["time"]) == (minutes, time)
+
+
+def test_a_time_that_sbatch_would_not_read_is_refused():
+    with pytest.raises(InputError, match="'4h'"):
+        Slurm.parse(["time=4h"])
+
+
+def test_gpu_jobs_are_not_sent_with_torchs_cpu_build(monkeypatch):
+    monkeypatch.setattr(slurm, "find_spec", lambda _: True)
+    monkeypatch.setattr(slurm.shutil, "which", lambda _: True)
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: False)
+    with pytest.raises(InputError, match=r"no CUDA.*pip install"):
+        slurm.slurm_for("paper", True, None)
+    assert not slurm.slurm_for("paper", True, ["gpus=0"]).gpu

@@ -10,10 +10,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
+from math import ceil
+from operator import mul
 from pathlib import Path
 from tempfile import mkdtemp
 from time import monotonic, sleep
 from typing import Any, Self
+
+import torch
 
 from pinncheck.errors import InputError
 from pinncheck.runs.pool import Crash, Finish, Job, Wanted, attempt
@@ -26,6 +30,8 @@ DEFAULTS = {"job-name": "pinncheck", "time": "4:00:00", "cpus-per-task": "1"}
 RESERVED = ("array", "output", "error", "open-mode", "signal", "wrap", "wait", "nodes", "ntasks")
 SUBMISSIONS, REQUEUES = 3, 20
 """How often a run is sent if its job dies, and how often a job renews its time."""
+NO_LIMIT = 365 * 24 * 60
+"""Minutes."""
 _ENDED = "COMPLETED FAILED CANCELLED TIMEOUT OUT_OF_MEMORY NODE_FAIL PREEMPTED BOOT_FAIL DEADLINE"
 _OF_THE_JOB = "$SLURM", "$SUBMITIT", "$HOSTNAME", "$TMPDIR", "$CUDA_VISIBLE_DEVICES"
 """In a job of ours, these variables say where a run trains and not what it computes."""
@@ -56,6 +62,7 @@ class Slurm:
             options[name] = value if equals else True
         if not re.fullmatch(r"[1-9]\d*", str(options["cpus-per-task"])):
             raise InputError("--sbatch cpus-per-task must be a positive whole number.")
+        _minutes(str(options["time"]))
         if gpu and not any(name.startswith(("gres", "gpus")) for name in options):
             options["gres"] = "gpu:1"
         if not any(name.startswith("mem") for name in options):
@@ -66,11 +73,33 @@ class Slurm:
     def gpu(self) -> bool:
         return "gpu" in str(self.options.get("gres")) or any("gpus" in k for k in self.options)
 
+    def executor(self, logs: Path) -> Any:
+        from submitit import SlurmExecutor
+
+        executor = SlurmExecutor(logs, max_num_timeout=REQUEUES)
+        options = {name.replace("-", "_"): value for name, value in self.options.items()}
+        # By `time` submitit tells a preemption, which uses up no requeue, from a lack of time.
+        minutes = _minutes(str(self.options["time"]))
+        executor.update_parameters(time=minutes, additional_parameters=options, wckey=None)
+        return executor
+
     def __call__(self, missing: dict[Path, Wanted], store: Store, finish: Finish) -> None:
         """Send the runs, and wait. If the wait is cut short, their jobs are cancelled."""
         store.require_writable()
         (logs := store.folder.resolve().parent / "slurm").mkdir(exist_ok=True)
         _Campaign(self, missing, store, Path(mkdtemp(dir=logs))).run(finish)
+
+
+def _minutes(time: str) -> int:
+    """Of a time limit in any of sbatch's forms."""
+    if time.lower() in ("unlimited", "infinite"):
+        return NO_LIMIT
+    if not re.fullmatch(r"(\d+-)?\d+(:\d+){0,2}", time):
+        raise InputError(f"--sbatch time takes minutes or [DAYS-]HH:MM:SS, not {time!r}.")
+    days, _, clock = time.rpartition("-")
+    parts = list(map(int, clock.split(":")))
+    units = (3600, 60, 1) if days or len(parts) == 3 else (60, 1)
+    return ceil(int(days or 0) * 24 * 60 + sum(map(mul, parts, units)) / 60) or NO_LIMIT
 
 
 def slurm_for(scale: Scale, asked: bool, sbatch: Sequence[str] | None) -> Slurm | None:
@@ -82,6 +111,13 @@ def slurm_for(scale: Scale, asked: bool, sbatch: Sequence[str] | None) -> Slurm 
         raise InputError('Slurm needs submitit. In a clone, run: pip install ".[slurm]"')
     if not all(map(shutil.which, ("sbatch", "srun", "squeue", "scontrol", "scancel"))):
         raise InputError("Slurm's commands, such as sbatch, are not on the PATH of this machine.")
+    if slurm.gpu and not torch.backends.cuda.is_built():
+        release = torch.__version__.partition("+")[0]
+        raise InputError(
+            f"The jobs would use this environment's torch {torch.__version__}, which has no CUDA. "
+            f"Run `pip install --force-reinstall torch=={release}` in it, after ./run in a clone, "
+            "or train on CPUs with --sbatch gpus=0."
+        )
     return slurm
 
 
@@ -151,12 +187,9 @@ class _Campaign:
         shutil.rmtree(self.logs, ignore_errors=True)
 
     def submit(self, paths: list[Path]) -> None:
-        from submitit import SlurmExecutor
         from submitit.core.utils import FailedJobError
 
-        executor = SlurmExecutor(self.logs, max_num_timeout=REQUEUES)
-        options = {name.replace("-", "_"): value for name, value in self.slurm.options.items()}
-        executor.update_parameters(additional_parameters=options, wckey=None)
+        executor = self.slurm.executor(self.logs)
         for batch in arrays(paths):
             try:
                 tasks = [_Task(self.slurm, self.store, self.missing[path]) for path in batch]
