@@ -27,7 +27,7 @@ jobs:
       - name: Test the claims that need no training
         run: ./run pytest -m fast --junitxml=junit.xml
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: fast
           path: junit.xml

@@ -22,8 +22,12 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          clean: false
+      - name: Clean all but the environment
+        # It takes gigabytes, and ./run updates it when the dependencies change.
+        run: git clean -ffdx --exclude=/.venv
       - name: Keep the store between nights
-        # Outside the workspace, which each checkout cleans.
+        # Outside the workspace, which is cleaned each night.
         env:
           STORE: ${{ vars.PINNCHECK_CACHE }}
         run: echo "PINNCHECK_CACHE=${STORE:-$HOME/.cache/pinncheck-nightly}" >> "$GITHUB_ENV"
@@ -34,7 +38,7 @@ jobs:
         if: ${{ !cancelled() }}
         run: ./run pinncheck report --html report.html
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: nightly
           path: |
