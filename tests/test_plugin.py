@@ -127,6 +127,23 @@ def test_other_peoples_tests_are_left_alone_and_import_no_torch(pytester):
     result.stdout.no_fnmatch_line("*stated against*")
 
 
+def test_a_project_keeps_its_own_options_of_the_same_names(pytester):
+    pytester.makeconftest(
+        "def pytest_addoption(parser):\n"
+        "    parser.addoption('--slurm', action='store_true')\n"
+        "    parser.addoption('--time-limit')"
+    )
+    pytester.makepyfile(
+        "from pinncheck.plugin.training import training_of\n"
+        "def test_theirs(pytestconfig):\n"
+        "    assert (pytestconfig.option.slurm, pytestconfig.option.time_limit) == (True, '1h')\n"
+        "    ours = training_of(pytestconfig)\n"
+        "    assert not ours.on_slurm and ours.store().out_of_time"
+    )
+    result = pytester.runpytest_inprocess("--slurm", "--time-limit=1h", "--pinncheck-time-limit=0")
+    result.assert_outcomes(passed=1)
+
+
 @pytest.mark.parametrize("options", [[], ["-m", "not fast"], ["-m", "not gpu"], ["-k", "desk"]])
 def test_trainings_start_only_when_their_tier_is_named(suite, options, empty_store):
     result, rows = suite(STUDY, *options)

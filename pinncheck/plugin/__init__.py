@@ -1,12 +1,13 @@
 """The pytest plugin. It loads in every project of an environment, so it imports no torch and
 touches no test but claims and those that ask for a study."""
 
+from collections.abc import Generator
 from functools import partial
 
 import pytest
 
 from pinncheck.locations import PYTEST_ROOT
-from pinncheck.plugin import training, trial
+from pinncheck.plugin import options, training, trial
 from pinncheck.plugin.judging import Judge
 from pinncheck.plugin.records import runs
 from pinncheck.plugin.summary import Summary
@@ -24,7 +25,6 @@ MARKS = {
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("pinncheck").addoption
-    add("--require-gpu", action="store_true", help="fail, not skip, gpu claims without CUDA")
     add("--from-records", action="store_true", help="judge committed records and train nothing")
     add("--prefer-store", action="store_true", help="with --from-records: your own runs come first")
     add("--save-records", action="store_true", help="copy the runs judged into fixtures/records")
@@ -32,8 +32,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--verdicts-json", metavar="FILE", help="write the verdicts as JSON")
     add("--registry-json", metavar="FILE", help="write the claims collected as JSON")
     parser.addini("pinncheck_ledger", "the ledger of expected verdicts", type="paths")
-    training.add_options(parser)
+    options.add_prefixed(parser)
     trial.add_options(parser)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(parser: pytest.Parser) -> Generator[None, object, object]:
+    try:
+        return (yield)
+    finally:
+        options.add_plain(parser)
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -12,7 +12,7 @@ def require_cuda(config: pytest.Config) -> None:
     import torch
 
     if not torch.cuda.is_available():
-        if config.option.require_gpu:
+        if config.option.pinncheck_require_gpu:
             pytest.fail("--require-gpu was given, but torch finds no CUDA device", pytrace=False)
         pytest.skip("torch finds no CUDA device")
 

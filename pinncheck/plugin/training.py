@@ -21,20 +21,13 @@ if TYPE_CHECKING:
 _ENDS = "pinncheck_ends"
 
 
-def add_options(parser: pytest.Parser) -> None:
-    add = parser.getgroup("pinncheck").addoption
-    add("--time-limit", type=float, metavar="SECONDS", help="then save the trainings and stop them")
-    add("--slurm", action="store_true", help="train the missing runs as a Slurm job array")
-    add("--sbatch", action="append", metavar="NAME=VALUE", help="an sbatch option; implies --slurm")
-
-
 class Training:
     def __init__(self, config: pytest.Config) -> None:
         option = self.option = config.option
-        limit = float("inf") if option.time_limit is None else option.time_limit
+        limit = float("inf") if option.pinncheck_time_limit is None else option.pinncheck_time_limit
         if not limit >= 0:
             raise pytest.UsageError(f"--time-limit must be 0 or more seconds, not {limit}.")
-        self.on_slurm = bool(option.slurm or option.sbatch)
+        self.on_slurm = bool(option.pinncheck_slurm or option.pinncheck_sbatch)
         if self.on_slurm and getattr(option, "numprocesses", None):
             raise pytest.UsageError("With --slurm the cluster does the training. Leave out -n.")
         # One moment for all workers, also for one that replaces a dead one.
@@ -65,7 +58,7 @@ class Training:
     def slurm(self, scale: "Scale") -> "Slurm | None":
         from pinncheck.runs.slurm import slurm_for
 
-        return slurm_for(scale, self.option.slurm, self.option.sbatch)
+        return slurm_for(scale, self.option.pinncheck_slurm, self.option.pinncheck_sbatch)
 
 
 def training_of(config: pytest.Config) -> Training:
