@@ -6,6 +6,8 @@ import gc
 import torch
 from hypothesis import settings
 
+from pinncheck.plugin.items import claim_of, tier_of
+
 # Seeded, so that a verdict never depends on the day. No deadline, since machines differ.
 settings.register_profile("claims", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("claims")
@@ -13,6 +15,18 @@ settings.load_profile("claims")
 torch.set_num_threads(1)
 # Python would spend most of a second at exit looking for garbage among torch's objects.
 atexit.register(gc.freeze)
+
+# Full-size studies are trained in the order of their tests, and a GPU's time may end at any moment.
+PRIORITY = ("paper.convection.aligned", "paper.table2.rerun", "paper.", "lesson.", "ours.")
+
+
+def priority(item):
+    claim = tier_of(item) == "gpu" and claim_of(item)
+    return next((n for n, start in enumerate(PRIORITY) if claim and claim.id.startswith(start)), -1)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=priority)
 
 
 def pytest_configure(config):

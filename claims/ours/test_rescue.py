@@ -55,8 +55,9 @@ def rescues(scale, kind):
         # At full size its Jacobian is past the limit.
         few = {"points": Scatter(100, 30, 15), "max_evaluations": 600}
         arms["reference"] = replace(scattered, precision="fp64", **reference, **few)
+    # At full size the reference's steps need a GPU, and all the studies share its control.
     return [
-        Study(scale, {"going on": going_on, "rescued": arm}, variant=f"{kind}-{name}")
+        Study(scale, {"going on": going_on, "rescued": arm}, variant=f"{kind}-{name}", on_gpu=True)
         for name, arm in arms.items()
     ]
 

@@ -16,14 +16,15 @@ if TYPE_CHECKING:
     from pinncheck.runs import Study
     from pinncheck.runs.study import Scale
     from pinncheck.testing import Runs
-    from pinncheck.training import RunRecord, RunSpec
+    from pinncheck.training import Machine, RunRecord, RunSpec
 
 
 @pytest.fixture
 def runs(request: pytest.FixtureRequest) -> "Runs":
     """The records of the study that `pinncheck.testing.trained` gives this test."""
-    from pinncheck.runs import Store, machine_for
+    from pinncheck.runs import Store
     from pinncheck.runs.archive import Archive
+    from pinncheck.runs.schedule import machine_of, needs_gpu
     from pinncheck.usercode.memo import one_job
 
     study, option = request.param, request.config.option
@@ -32,14 +33,15 @@ def runs(request: pytest.FixtureRequest) -> "Runs":
     ours = request.path.resolve().is_relative_to(bundled("claims").resolve())
     archive = Archive(None if ours else request.config.rootpath / "fixtures" / "records")
     with one_job():
+        machine = machine_of(needs_gpu(study))
         if not option.from_records:
-            found = _whole(study, partial(_trained, request.config, study.scale))
+            found = _whole(study, partial(_trained, request.config, study.scale, machine))
             assert found
             for arm, records in found.records.items() if option.save_records else ():
                 for spec, record in zip(study.specs(arm), records, strict=True):
                     archive.add(spec, record)
             return found
-        stored = partial(Store().record, machine=machine_for(study.scale))
+        stored = partial(Store().record, machine=machine)
         if option.prefer_store and (found := _whole(study, stored)):
             request.node.stash[FROM_STORE] = True
             return found
@@ -68,13 +70,14 @@ def _whole(study: "Study", find: "Callable[[RunSpec], RunRecord | None]") -> "Ru
     return found
 
 
-def _trained(config: pytest.Config, scale: "Scale", spec: "RunSpec") -> "RunRecord":
+def _trained(
+    config: pytest.Config, scale: "Scale", machine: "Machine", spec: "RunSpec"
+) -> "RunRecord":
     """A run that the store has needs no GPU."""
-    from pinncheck.runs import machine_for
     from pinncheck.training.checkpoint import OutOfTime
 
     training = training_of(config)
-    store, machine = training.store(), machine_for(scale)
+    store = training.store()
     if record := store.record(spec, machine):
         return record
     if training.on_slurm and not store.out_of_time:

@@ -1,22 +1,23 @@
 """Training a session's missing runs: where, and for how long."""
 
 import warnings
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import suppress
-from pathlib import Path
 from time import time
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pinncheck.errors import InputError
-from pinncheck.plugin.items import study_of
+from pinncheck.plugin.items import claim_of, study_of
 
 if TYPE_CHECKING:
     from pinncheck.runs import Store
-    from pinncheck.runs.pool import Wanted
+    from pinncheck.runs.pool import Result, Wanted
+    from pinncheck.runs.schedule import Planned
     from pinncheck.runs.slurm import Slurm
     from pinncheck.runs.study import Scale
+    from pinncheck.training import RunSpec
 
 _ENDS = "pinncheck_ends"
 
@@ -67,52 +68,91 @@ def training_of(config: pytest.Config) -> Training:
     return plugin
 
 
+def planned_runs(items: list[pytest.Item], scale: "Scale") -> "list[Planned]":
+    """The runs that these tests need, in the order of the tests."""
+    from pinncheck.runs.schedule import once_each, runs_of
+
+    runs = []
+    for item in items:
+        if (study := study_of(item)) and study.scale == scale:
+            # The test that needs a bad spec reports it.
+            with suppress(Exception):
+                runs += once_each(runs_of(c.id if (c := claim_of(item)) else item.name, study))
+    return once_each(runs)
+
+
 def _train_missing(training: Training, session: pytest.Session) -> None:
     """Train before any test runs. xdist deals out tests, but this way its workers share runs."""
     from pinncheck.report.terminal.progress import OUT_OF_TIME, local_trainer, say
     from pinncheck.runs import machine_for
     from pinncheck.training.checkpoint import OutOfTime
 
-    studies = [study for study in map(study_of, session.items) if study and not study.waiting]
-    store, worker = training.store(), getattr(session.config, "workerinput", {}).get("workerid")
-
-    def wanted(*scales: "Scale") -> "list[Wanted]":
-        found: dict[Path, Wanted] = {}
-        for study in (study for study in studies if study.scale in scales):
-            # The test that needs a bad spec reports it.
-            with suppress(Exception):
-                runs = [(spec, machine_for(study.scale)) for spec in study.all_specs()]
-                found |= {store.path(*run): run for run in runs}
-        return list(found.values())
-
+    store, xdist = training.store(), getattr(session.config, "workerinput", {})
     try:
         if training.on_slurm:
-            for scale in sorted({study.scale for study in studies}):
-                local_trainer(store, training.slurm(scale))(wanted(scale))
+            for scale in sorted({s.scale for s in map(study_of, session.items) if s}):
+                runs = planned_runs(session.items, scale)
+                local_trainer(store, training.slurm(scale))(_wanted(runs))
         else:
             gpu = machine_for("paper").device == "cuda"
-            _train_here(wanted("desk", "paper") if gpu else wanted("desk"), store, worker)
+            full_size = planned_runs(session.items, "paper") if gpu else []
+            _train_here(planned_runs(session.items, "desk"), full_size, store, xdist)
     except OutOfTime:
-        if worker in (None, "gw0"):
+        if _leads(xdist):
             say(OUT_OF_TIME)
     except InputError as error:
         raise pytest.UsageError(str(error)) from None
 
 
-def _train_here(wanted: "list[Wanted]", store: "Store", worker: str | None) -> None:
+def _leads(xdist: dict[str, Any]) -> bool:
+    return xdist.get("workerid", "gw0") == "gw0"
+
+
+def _wanted(runs: "Iterable[Planned]") -> "list[Wanted]":
+    from pinncheck.runs.schedule import machine_of
+
+    return [(run.spec, machine_of(run.gpu)) for run in runs]
+
+
+def _train_here(
+    desk: "list[Planned]", full_size: "list[Planned]", store: "Store", xdist: dict[str, Any]
+) -> None:
+    """pytest's workers take the runs in turn. Small full-size ones go to the spare cores."""
+    from pinncheck.report.terminal.estimate import estimate_table
+    from pinncheck.report.terminal.progress import outcome, say, title
+    from pinncheck.runs.pool import cores_beside, train_meanwhile
+    from pinncheck.runs.schedule import machine_of
+
+    total = len(desk) + len(full_size)
+    desk, full_size = (
+        [run for run in runs if not store.record(run.spec, machine_of(run.gpu))]
+        for runs in (desk, full_size)
+    )
+    if total and _leads(xdist):
+        missing = len(desk) + len(full_size)
+        say(f"\npinncheck: {missing} of {total} runs are missing from {store.folder}")
+        if full_size:
+            say(estimate_table(full_size))
+
+    def report(spec: "RunSpec", result: "Result") -> None:
+        say(f"[CPU] {title(spec)}: {outcome(result)}")
+
+    small = _wanted(run for run in full_size if not run.gpu) if _leads(xdist) else []
+    with train_meanwhile(small, store, cores_beside(xdist.get("workercount", 1)), report):
+        _train_in_turn(_wanted(desk + [run for run in full_size if run.gpu]), store, not xdist)
+
+
+def _train_in_turn(missing: "list[Wanted]", store: "Store", alone: bool) -> None:
     from filelock import Timeout
 
     from pinncheck.report.terminal.progress import say, training_bar
     from pinncheck.training.checkpoint import OutOfTime
 
-    missing = [run for run in wanted if store.record(*run) is None]
-    if wanted and worker in (None, "gw0"):
-        say(f"\npinncheck: {len(missing)} of {len(wanted)} runs are missing from {store.folder}")
     for number, (spec, machine) in enumerate(missing, start=1):
         label = f"[{number}/{len(missing)}]"
         try:
             if store.record(spec, machine) is None:
-                with training_bar(spec, label, live=worker is None) as bar:
+                with training_bar(spec, label, live=alone) as bar:
                     bar.finish(store.run(spec, machine, bar.update, wait=False).record)
         except Timeout:
             continue

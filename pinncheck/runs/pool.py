@@ -5,10 +5,10 @@ import os
 import pickle
 import sys
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from math import inf
 from pathlib import Path
@@ -95,7 +95,16 @@ def workers_for(runs: Collection[Wanted]) -> int:
     evaluations = sum(spec.max_evaluations or inf for spec, _ in runs)
     if evaluations < WORTH_A_WORKER or any(m.device != "cpu" or m.threads > 1 for _, m in runs):
         return 1
+    return cores()
+
+
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def cores_beside(gpu_workers: int) -> int:
+    """Each of those keeps a core busy with launching kernels, and needs another to compile."""
+    return max(1, cores() - 2 * gpu_workers)
 
 
 @one_job()
@@ -123,14 +132,29 @@ def train_all(
         if missing:
             workers(missing, store, finish)
     elif min(workers, len(missing)) > 1:
-        _in_processes({path: Job(store, *run) for path, run in missing.items()}, workers, finish)
+        with _in_processes(missing, store, workers, finish):
+            pass
     for path, run in missing.items():
         if not results[path]:
             finish(path, attempt(store, *run))
     return [result for path in paths if (result := results[path])]
 
 
-def _in_processes(jobs: dict[Path, Job], count: int, finish: Finish) -> None:
+def train_meanwhile(
+    wanted: Sequence[Wanted], store: Store, count: int, report: Callable[[RunSpec, Result], None]
+) -> AbstractContextManager[None]:
+    """Train in this order, in `count` other processes, during a block. Its end waits for them."""
+    runs = {store.path(*run): run for run in wanted}
+    return _in_processes(runs, store, count, lambda path, result: report(runs[path][0], result))
+
+
+@contextmanager
+def _in_processes(
+    runs: dict[Path, Wanted], store: Store, count: int, finish: Finish
+) -> Iterator[None]:
+    if not (jobs := {path: Job(store, *run) for path, run in runs.items()}):
+        yield
+        return
     workers, interrupted = [Worker() for _ in range(count)], threading.Event()
     idle: SimpleQueue[int] = SimpleQueue()
     for number in range(count):
@@ -139,7 +163,11 @@ def _in_processes(jobs: dict[Path, Job], count: int, finish: Finish) -> None:
     def work(path: Path) -> None:
         number = idle.get()
         try:
-            finish(path, workers[number](jobs[path]))
+            finish(path, result := workers[number](jobs[path]))
+            if isinstance(result, Crash) and runs[path][1].device == "cuda":
+                # After some errors, every later CUDA call of that process fails too.
+                workers[number].close()
+                workers[number] = Worker()
         except CannotMove:
             # This process has the code that the run's key stands for, and trains it afterwards.
             pass
@@ -152,13 +180,16 @@ def _in_processes(jobs: dict[Path, Job], count: int, finish: Finish) -> None:
 
     threads = ThreadPoolExecutor(count)
     try:
-        list(threads.map(work, jobs))
+        results = threads.map(work, jobs)
+        yield
+        list(results)
     except Exception:
         # When time is up, the others must be left to save their state.
-        threads.shutdown()
+        threads.shutdown(cancel_futures=True)
         raise
     finally:
         interrupted.set()
+        threads.shutdown(wait=False, cancel_futures=True)
         for worker in workers:
             worker.close()
         threads.shutdown()

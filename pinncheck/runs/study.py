@@ -28,6 +28,8 @@ class Study:
     """Tells apart the studies that one claim has at one scale."""
     waiting: str = ""
     """Why the study is not to be trained yet. Its claim is then `not-run`."""
+    on_gpu: bool = False
+    """At full size, take the GPU however small the arms, as to share one with a larger study."""
 
     @property
     def name(self) -> str:

@@ -1,0 +1,47 @@
+"""What a run costs, from its spec alone, so that no choice depends on a timing."""
+
+from typing import NamedTuple
+
+from pinncheck.streams import Streams
+from pinncheck.training import LevenbergMarquardt, RunSpec
+from pinncheck.training.loss import Loss
+from pinncheck.training.points import count_of
+from pinncheck.training.spec import isolated
+from pinncheck.training.stages import plan
+
+GPU_RATE, CORE_RATE = 30e12, 50e9
+"""FLOP/s. They are assumed, not measured."""
+LEAST_SECONDS = 1e-3
+"""What Python and the optimizer are taken to need for an evaluation, however small."""
+FILLS_A_GPU = 5e9
+"""FLOP in one evaluation. Fewer would leave a GPU idle for five sixths of `LEAST_SECONDS`."""
+
+
+class Work(NamedTuple):
+    evaluations: int
+    """The most that the run may take."""
+    flops: float
+    """For each of them, with its share of the optimizer's matrix products."""
+
+    def seconds(self, *, gpu: bool) -> float:
+        return self.evaluations * max(LEAST_SECONDS, self.flops / (GPU_RATE if gpu else CORE_RATE))
+
+
+def work_of(spec: RunSpec) -> Work:
+    """Compiling is left out, and so is any run that this one comes after."""
+    with isolated(spec := spec.resolved()):
+        theta, stages = Loss(spec).start, len(plan(spec))
+        points = count_of(spec.points.draw(spec.problem, (0, 1), Streams(0)))
+        inputs = points * len(spec.model.windows(theta.new_zeros(2)))
+    smaller, larger = sorted([theta.numel(), inputs])
+    evaluations = products = 0
+    for optimizer in spec.optimizers:
+        if isinstance(optimizer, LevenbergMarquardt):
+            evaluations += optimizer.length * (1 + optimizer.corrections)
+            # The smaller of JᵀJ and JJᵀ, at each step.
+            products += optimizer.length * 2 * smaller**2 * larger
+        else:
+            evaluations += optimizer.length * getattr(optimizer, "iterations", 1)
+    # A multiply and an add, for a value and one derivative, once forward and twice backward.
+    flops = 2 * 2 * 3 * theta.numel() * inputs + products / evaluations
+    return Work(min(stages * evaluations, spec.max_evaluations or stages * evaluations), flops)
