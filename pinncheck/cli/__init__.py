@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from pinncheck.cli import audit, bench, claims, remedy, report, store, train, verify
+from pinncheck.cli import audit, bench, claims, offline, remedy, report, store, train, verify
 from pinncheck.errors import InputError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ COMMANDS = verify.verify, claims.claims, train.train, remedy.remedy, audit.audit
 for command in (*COMMANDS, bench.bench):
     app.command()(command)
 app.add_typer(store.store, name="store")
+app.add_typer(offline.offline, name="offline")
 INTERRUPTED = 130
 
 

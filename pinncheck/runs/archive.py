@@ -3,10 +3,10 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import MISSING, fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_origin
 
 from pinncheck import locations
 from pinncheck.files import CannotWrite, write_atomically
@@ -82,9 +82,7 @@ class Archive:
         path = self.path(spec)
         if not path.is_file():
             return None
-        values = json.loads(path.read_bytes())
-        then, code = values.pop("fingerprint"), values.pop("code", "")
-        record = RunRecord.from_json(values)
+        record, then, code = parse_committed(path.read_bytes())
         record = replace(record, inputs=_moved(record.inputs, _PROJECT, self.project))
         current = (
             not record.withdrawn
@@ -94,6 +92,20 @@ class Archive:
             and (not record.compiled or _compiles_rightly(spec))
         )
         return record if current else None
+
+
+def parse_committed(content: bytes) -> tuple[RunRecord, fingerprints.Fingerprint, str]:
+    """A record, its fingerprint and its digest of users' code. Raises one of `MALFORMED`."""
+    values = json.loads(content)
+    fingerprint, code = values.pop("fingerprint"), values.pop("code", "")
+    record = RunRecord.from_json(values)
+    for field in fields(record):
+        kind: Any = int | float if field.type is float else get_origin(field.type) or field.type
+        if field.default is MISSING and not isinstance(getattr(record, field.name), kind):
+            raise ValueError(f"Its {field.name} is of the wrong type.")
+    if record.rl2 < 0:
+        raise ValueError("Its rl2 is negative.")
+    return record, {name: float(value) for name, value in fingerprint.items()}, code
 
 
 def _moved(inputs: Inputs | None, old: str, new: str) -> Inputs | None:

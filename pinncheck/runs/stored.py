@@ -3,13 +3,17 @@
 import io
 import json
 import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import torch
 
+from pinncheck.errors import InputError
 from pinncheck.runs.keys import OUR_CODE
 from pinncheck.training import Run, RunRecord
 from pinncheck.training.checkpoint import parts_of
@@ -108,3 +112,23 @@ def read_checkpoint(path: Path) -> dict[str, Any] | None:
         return parse_checkpoint(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, *MALFORMED):
         return None
+
+
+def is_zip_with(manifest: str, file: BinaryIO) -> bool:
+    try:
+        with ZipFile(file) as archive:
+            return manifest in archive.namelist()
+    except (OSError, *MALFORMED):
+        return False
+
+
+@contextmanager
+def refused(what: str) -> Iterator[None]:
+    """Turn whatever a damaged or unreadable file raises into a message that starts with `what`."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{what}: {error.strerror or error}.") from None
+    except (*MALFORMED, zlib.error) as error:
+        reason = error if isinstance(error, ValueError) else f"It is damaged ({error})."
+        raise InputError(f"{what}: {reason}") from None

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 from zipfile import ZipFile
 
 from pinncheck.errors import InputError
@@ -14,12 +14,13 @@ from pinncheck.runs.inventory import Entry
 from pinncheck.runs.keys import OUR_CODE
 from pinncheck.runs.store import Store
 from pinncheck.runs.stored import (
-    MALFORMED,
     NAME,
+    is_zip_with,
     parse_checkpoint,
     parse_run,
     read_checkpoint,
     read_run,
+    refused,
     require_uncompressed,
 )
 
@@ -28,7 +29,7 @@ MANIFEST, FORMAT = "pinncheck-store.json", 1
 
 def export(entries: Sequence[Entry], path: Path) -> list[str]:
     """Write each entry's finished run, or else its checkpoint. Returns their names."""
-    require_writable(path, _is_export, "an exported store")
+    require_writable(path, partial(is_zip_with, MANIFEST), "an exported store")
     if not (files := [entry.best for entry in entries if entry.best]):
         raise InputError("There is no run to export.")
     digests = {}
@@ -76,7 +77,7 @@ def _adopt(store: Store, name: str, content: bytes, about: dict[str, Any]) -> bo
 
 def _members(path: Path) -> Iterator[tuple[str, bytes, dict[str, Any]]]:
     """Each file's name, content and description. Names are never used unless they are keys."""
-    with _blamed(f"Cannot merge {path}"), ZipFile(path) as archive:
+    with refused(f"Cannot merge {path}"), ZipFile(path) as archive:
         require_uncompressed(archive, path.stat().st_size)
         if MANIFEST not in (names := archive.namelist()):
             raise ValueError("It was not made by `pinncheck store export`.")
@@ -86,7 +87,7 @@ def _members(path: Path) -> Iterator[tuple[str, bytes, dict[str, Any]]]:
         if sorted(names) != sorted([MANIFEST, *manifest["sha256"]]):
             raise ValueError("Its files are not those that its manifest lists.")
         for name, digest in manifest["sha256"].items():
-            with _blamed(repr(name)):
+            with refused(repr(name)):
                 if not NAME.fullmatch(name):
                     raise ValueError("That is not the name of a run.")
                 if sha256(content := archive.read(name)).hexdigest() != digest:
@@ -94,22 +95,3 @@ def _members(path: Path) -> Iterator[tuple[str, bytes, dict[str, Any]]]:
                 finished = name.endswith(".npz")
                 about = {"code": parse_run(content).code} if finished else parse_checkpoint(content)
             yield name, content, about
-
-
-def _is_export(file: BinaryIO) -> bool:
-    try:
-        with ZipFile(file) as archive:
-            return MANIFEST in archive.namelist()
-    except (OSError, *MALFORMED):
-        return False
-
-
-@contextmanager
-def _blamed(what: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{what}: {error.strerror}.") from None
-    except MALFORMED as error:
-        reason = error if isinstance(error, ValueError) else f"It is damaged ({error})."
-        raise InputError(f"{what}: {reason}") from None
