@@ -22,11 +22,11 @@ LOG_LINES = 20
 def plan(keywords: Keywords = "") -> None:
     """List the full-size runs that have no record, in their order, with the estimated cost."""
     from pinncheck.offline.studies import full_size_runs
+    from pinncheck.offline.training import without_records
     from pinncheck.report.terminal.estimate import estimate_table
     from pinncheck.runs.archive import Archive
 
-    missing = [run for run in full_size_runs(keywords) if not Archive().record(run.spec)]
-    print(estimate_table(missing), end="")
+    print(estimate_table(without_records(full_size_runs(keywords), Archive())), end="")
 
 
 @offline.command()

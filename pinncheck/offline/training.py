@@ -4,7 +4,8 @@ import os
 import sys
 import threading
 from collections.abc import Sequence
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
 from time import time
 
@@ -14,17 +15,33 @@ from pinncheck.report.terminal.estimate import estimate_table
 from pinncheck.report.terminal.progress import OUT_OF_TIME, outcome, say, title
 from pinncheck.runs import Store
 from pinncheck.runs.archive import Archive
-from pinncheck.runs.pool import Crash, Result, cores_beside, train_meanwhile
+from pinncheck.runs.pool import Crash, Result, cores, cores_beside, train_meanwhile
 from pinncheck.runs.schedule import Planned, machine_of
+from pinncheck.runs.workers import Worker
 from pinncheck.training import Machine, RunSpec
 from pinncheck.training.checkpoint import OutOfTime
+
+
+def without_records(runs: Sequence[Planned], *archives: Archive) -> list[Planned]:
+    """A full-size fingerprint takes seconds while the GPU waits, so all cores fill their cache."""
+    filed = [(archive, run.spec) for archive in archives for run in runs]
+    cells = {a.path(spec).parent.name: (a, spec) for a, spec in filed if a.path(spec).exists()}
+
+    def check(archive: Archive, spec: RunSpec) -> None:
+        with closing(Worker()) as worker:
+            worker(archive.record, spec)
+
+    if min(len(cells), cores()) > 1:
+        with ThreadPoolExecutor(cores()) as threads:
+            list(threads.map(check, *zip(*cells.values(), strict=True)))
+    return [run for run in runs if not any(archive.record(run.spec) for archive in archives)]
 
 
 def train_missing(
     runs: Sequence[Planned], archive: Archive, store: Store, workers: int, rehearsal: bool
 ) -> int:
     """Train the runs that neither `archive` nor our fixtures have. Returns an exit status."""
-    missing = [run for run in runs if not (archive.record(run.spec) or Archive().record(run.spec))]
+    missing = without_records(runs, archive, Archive())
     say(f"{len(missing)} of {len(runs)} runs have no record yet.")
     if not missing:
         return 0
