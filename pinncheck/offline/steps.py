@@ -55,7 +55,7 @@ class Step:
     def parse(cls, content: bytes) -> Self:
         values = json.loads(content)
         if (version := values.pop("format")) != FORMAT:
-            raise ValueError(f"It is of format {version}; pinncheck reads {FORMAT}.")
+            raise ValueError(f"It is of format {version!r}; pinncheck reads {FORMAT}.")
         step = cls(**values | {"ending": Ending(values["ending"])})
         # Tried here, so that no step that was read can break a listing.
         str(step)
