@@ -137,20 +137,12 @@ def test_each_row_is_printed_before_the_next_and_a_failure_loses_no_other(pinnch
     monkeypatch.setattr(terminal, "row_line", lambda row: events.append("shown") or line(row))
     status, output, _ = pinncheck("bench", "--row", "4x20-1000-wave")
     assert (status, events) == (1, ["measured", "shown"] * 4)
-    assert [each.split()[-1] for each in output.splitlines()[:4]] == [
-        "missed",
-        "left",
-        "met",
-        "met",
-    ]
+    endings = [each.split()[-1] for each in output.splitlines()[:4]]
+    assert endings == ["missed", "left", "met", "met"]
     assert "3 step rows: 4.00×" in output
     whole = json.loads(pinncheck("bench", "--row", "4x20-1000-wave", "--json")[1])
-    assert [row.get("error") for row in whole["rows"]] == [
-        None,
-        "MemoryError: none left",
-        None,
-        None,
-    ]
+    errors = [row.get("error") for row in whole["rows"]]
+    assert errors == [None, "MemoryError: none left", None, None]
 
 
 def test_a_peer_is_timed_in_every_round_unless_it_is_far_behind():

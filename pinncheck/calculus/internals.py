@@ -4,9 +4,11 @@ Each is looked up only when it is used, so one that a release has moved costs sp
 These imports also take seconds, which a run served from the store should not pay.
 """
 
+import logging
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from itertools import count
 from typing import Any
 from unittest.mock import patch
 
@@ -29,10 +31,10 @@ _INDUCTOR_ON_CPU = {
     "memory_planning": True,
     # A fused multiply-add rounds once where two instructions round twice.
     "cpp.enable_floating_point_contract_flag": "fast",
-    "cpp_cache_precompile_headers": False,
     "cpp.vec_isa_ok": True,
     "compile_threads": 1,
 }
+_builds = count()
 
 
 def record_graph(function: Callable[..., Any], inputs: Sequence[Tensor]) -> GraphModule:
@@ -72,6 +74,8 @@ def generate_code(
     with (
         _cpu_settings() if example[0].is_cpu else ExitStack(),
         patch.object(AsyncCompile, "cpp_pybinding", staticmethod(loop)),
+        # pytest gives every logger a handler, and torch then writes out each stage's graph.
+        patch.object(logging.getLogger("torch.__trace"), "handlers", []),
         warnings.catch_warnings(action="ignore", category=FutureWarning),
     ):
         return standalone_compile(
@@ -84,9 +88,11 @@ def generate_code(
 
 def build_library(argument_types: list[str], source: str) -> Callable[..., None]:
     """The function `kernel` of this C++, which takes a tensor for each pointer."""
+    from torch._inductor import config
     from torch._inductor.codecache import CppPythonBindingsCodeCache
 
-    with _cpu_settings():
+    # Precompiling torch's headers costs as much as parsing them twice, so it waits for a third.
+    with _cpu_settings(), config.patch(cpp_cache_precompile_headers=next(_builds) >= 2):
         return CppPythonBindingsCodeCache.load_pybinding(argument_types, source)
 
 

@@ -25,7 +25,7 @@ COMPILED_PATH = our_code(
     "calculus/*.py",
     *(f"training/{name}.py" for name in ("chunks", "loss", "objective", "optimizers/linearised")),
 )[:16]
-PASSED = "0925817674e8b6f5"
+PASSED = "24e1a0fcc299922e"
 """The `COMPILED_PATH` on which our tests run the canary, so that users need not compile it."""
 
 
@@ -48,7 +48,7 @@ class _Model(SequenceModel):
 
 def compiled_path_is_right(precision: Dtype, jacobian: bool) -> bool:
     """On a loss and its gradient, or on the Jacobian that Levenberg–Marquardt takes."""
-    # The first has products large enough to be rewritten, and two chunks with every set padded.
+    # The first has products that are cut into blocks, and several chunks with every set padded.
     model, points = _Model(steps=3), Scatter(901, 11, 5)
     if jacobian:
         model, points = _Model(steps=2, width=4), Scatter(9, 5, 3)
