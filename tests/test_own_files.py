@@ -11,7 +11,7 @@ from reporting import fill_store
 from test_plugin import HEADER, STUDY
 from tiny import UNCOMPILED
 
-from pinncheck import files, locations, runs
+from pinncheck import files, locations
 from pinncheck.judging.tables import table
 from pinncheck.locations import bundled
 from pinncheck.report.page import Results, page_of
@@ -28,7 +28,7 @@ def test_a_projects_records_are_saved_in_it_and_its_ledger_needs_them(
     def run(*options):
         return pytester.runpytest_inprocess("-m", "desk", "-k", "my.fails", *options)
 
-    monkeypatch.setattr(runs, "machine_for", lambda scale: UNCOMPILED)
+    monkeypatch.setattr("pinncheck.runs.schedule.machine_for", lambda scale: UNCOMPILED)
     ours = sorted((bundled("fixtures") / "records").iterdir())
     pytester.makefile(".toml", ledger='format = 1\n[verdicts]\n"my.fails[desk]" = "reproduced"')
     pytester.makeini("[pytest]\npinncheck_ledger = ledger.toml")

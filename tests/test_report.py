@@ -293,7 +293,7 @@ def test_prefer_store_judges_only_a_study_that_the_store_has_whole(pytester, emp
         """
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("pinncheck.runs.machine_for", lambda scale: UNCOMPILED)
+        patch.setattr("pinncheck.runs.schedule.machine_for", lambda scale: UNCOMPILED)
         mine = Store().run(MLP_RUN, UNCOMPILED).record
         options = "--from-records", "--prefer-store", "--verdicts-json=v.json"
         pytester.runpytest_inprocess("-m", "desk", *options).assert_outcomes(passed=1, skipped=1)

@@ -10,7 +10,7 @@ from itertools import cycle
 from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -30,19 +30,23 @@ def compare(
     machine: Machine = Machine(),
     rounds: int = 15,
     work: str = "evaluation",
-    same_blas: bool = False,
+    against: Literal["all", "jax", "same-blas"] = "all",
 ) -> dict[str, Any]:
     """Check that all sides agree, then time in turn an `evaluation` or a whole `iteration`.
 
-    With `same_blas`, our products go to torch's BLAS, and only peers that use it take part.
+    Against `jax`, torch's peers take part only if JAX cannot. With `same-blas`, only they do, and
+    our products go to their BLAS.
     """
     spec = spec.resolved()
     require_choice("problem to time", spec.problem.name, ("convection", "reaction", "wave"))
     require_choice("model to time", type(spec.model).__name__, FORWARD)
     peers, notes = peers_for(spec, machine)
+    jitted = [name for name in peers if name.startswith("jax")]
+    if against == "jax":
+        peers = jitted or peers
     wanted = {name: (name, spec) for name in ("ours", *peers)}
-    if same_blas:
-        wanted = {name: each for name, each in wanted.items() if not name.startswith("jax")}
+    if against == "same-blas":
+        wanted = {name: each for name, each in wanted.items() if name not in jitted}
         wanted["ours"] = ON_TORCHS_BLAS, spec
     with _started(wanted, machine) as sides:
         gap = _gap(sides, spec)
@@ -172,7 +176,7 @@ def _against_peers(times: dict[str, list[float]]) -> dict[str, Any]:
     fastest = min(times.keys() - {"ours"}, key=lambda name: median(times[name]))
     return {
         **{f"{name}_seconds": median(each) for name, each in times.items()},
-        **_ratio("ratio", times["usual"], times["ours"]),
+        **(_ratio("ratio", times["usual"], times["ours"]) if "usual" in times else {}),
         "peer": fastest,
         **_ratio("peer_ratio", times[fastest], times["ours"]),
     }

@@ -67,12 +67,12 @@ def rows(machine: Machine, smoke: bool = False) -> dict[str, Row]:
         """A GPU has one target for all rows."""
         return targets if machine.device == "cpu" else {"ratio": 3}
 
-    def steps(name: str, spec: RunSpec, count: int) -> dict[str, Row]:
+    def steps(name: str, spec: RunSpec, count: int, peers: str) -> dict[str, Row]:
         calls, iterations = sized(max(1, count // 20)), min(count, 20)
         lbfgs = CompactLBFGS(calls, iterations, tolerance_change=0, tolerance_grad=0)
         return {
             name.format(kind): Row(
-                against(replace(spec, optimizers=(optimizer,)), 3, "iteration"),
+                against(replace(spec, optimizers=(optimizer,)), 3, "iteration", peers),
                 on_cpu(peer_ratio=1.3),
             )
             for kind, optimizer in {"adam": Adam(sized(count, 5)), "lbfgs": lbfgs}.items()
@@ -80,16 +80,16 @@ def rows(machine: Machine, smoke: bool = False) -> dict[str, Row]:
 
     study = control_spec(Convection(20), "plain", "desk", sized(3000, 50))
     small = replace(study, max_evaluations=None)
-    table = steps("small-{}", small, 300)
+    table = steps("small-{}", small, 300, "all")
     for (depth, width, points), problem, precision in product(
         SIZES, [Convection(20), Wave()], PRECISIONS
     ):
         # Four fifths of the points are interior, and a boundary point counts for both its ends.
         where = Scatter(*(sized(points, 100) * share // 20 for share in (16, 2, 1)))
         spec = RunSpec(problem, MLP(width, depth), where, small.optimizers, precision=precision)
-        count = min(max(6 * 10**9 // (depth * width**2 * points), 10), 300)
+        count = min(max(3 * 10**9 // (depth * width**2 * points), 10), 1000)
         table |= steps(
-            f"step-{depth}x{width}-{points}-{problem.name}-{precision}-{{}}", spec, count
+            f"step-{depth}x{width}-{points}-{problem.name}-{precision}-{{}}", spec, count, "jax"
         )
     for precision in PRECISIONS:
         desk = replace(recipe_spec("ssm-align", Convection(20), "desk"), precision=precision)
@@ -103,7 +103,7 @@ def rows(machine: Machine, smoke: bool = False) -> dict[str, Row]:
         measure = against(paper(recipe, Convection()), 2)
         table[name] = Row(measure, on_cpu(peer_ratio=times), memory)
     return table | {
-        "same-blas": Row(against(paper("mlp", Convection()), 3, "evaluation", True)),
+        "same-blas": Row(against(paper("mlp", Convection()), 3, "evaluation", "same-blas")),
         "cold-study": Row(partial(cold_study, study, machine), on_cpu(peer_ratio=2)),
         "first-step": Row(partial(first_step, small, machine), at_most={"ours_seconds": 3}),
         "tenfold": Row(
