@@ -18,7 +18,7 @@ def bench(
     scale: ScaleName = "desk",
     precision: PrecisionName = None,
     table: Annotated[
-        bool, typer.Option("--table", help="Measure every target, which takes half an hour.")
+        bool, typer.Option("--table", help="Measure every target, which takes about an hour.")
     ] = False,
     parts: Annotated[
         list[str] | None,
