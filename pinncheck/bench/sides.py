@@ -36,10 +36,10 @@ from pinncheck.training.stages import plan, stage_points
 ON_TORCHS_BLAS = "ours-on-torchs-blas"
 
 
-def _jitted(*arguments: Any, **mode: bool) -> Peer:
+def _jitted(spec: RunSpec, network: Any, points: Any, forward_mode: bool) -> Peer:
     from pinncheck.bench.jitted import Jitted
 
-    return Jitted(*arguments, **mode)
+    return Jitted(spec, network, points, forward_mode)
 
 
 PEERS: dict[str, Callable[..., Peer]] = {
